@@ -7,6 +7,7 @@ Nothing is compiled while it is timed.
 import math
 import os
 import statistics
+import tempfile
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -145,6 +146,12 @@ def prepare(name: str) -> Callable[[int, int], Any]:
     return measure
 
 
+def _worker(name: str, cache: str) -> Worker:
+    """With no cache or no bytecode, the processes that mixwell starts would compile while timed."""
+    environment = {"MIXWELL_CACHE": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    return Worker(__name__, name, environment=environment)
+
+
 def run(
     cases: Sequence[str], samplers: Sequence[str], options: Namespace
 ) -> Iterator[dict[str, Any]]:
@@ -152,7 +159,7 @@ def run(
     wanted: float = _DEFAULT_ESS
     for name in samplers if cases else ():
         count, draws = _DATA_SETS, 0
-        with Worker(__name__, name) as worker:
+        with tempfile.TemporaryDirectory() as cache, _worker(name, cache) as worker:
             if name != "mixwell":
                 seconds, ess, _ = worker(_JUDGED, _PILOT_DRAWS)
                 draws = round(_PILOT_DRAWS * wanted / ess)
