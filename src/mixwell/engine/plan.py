@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from mixwell.engine.cost import code_size, work
-from mixwell.engine.loops import Buffer, Expression, For, Load, Routine, Statement, walk
+from mixwell.engine.loops import Buffer, Expression, For, Guarded, Load, Routine, Statement, walk
 
 _ALIGNMENT = 64
 _MOST_REGISTERS = 16
@@ -44,17 +44,22 @@ def shape_loops(routine: Routine) -> Routine:
 
     One pass is mostly a single chain of dependent instructions, which leaves the CPU waiting.
     """
-    _unroll(routine.body, nested=False)
+    _unroll(routine.body, nested=False, repeated=False)
     _interleave(routine.body)
     return routine
 
 
-def _unroll(body: Sequence[Statement], nested: bool) -> None:
+def _unroll(body: Sequence[Statement], nested: bool, repeated: bool) -> None:
+    """`nested` is directly in a parallel loop, and `repeated` is anywhere within a `while`.
+
+    A sampler's step is many brief loops over the coordinates, which count as much as they compute.
+    """
     for loop in body:
         parallel = isinstance(loop, For) and loop.parallel
-        _unroll(loop.body, nested=parallel)
+        _unroll(loop.body, parallel, repeated or (isinstance(loop, Guarded) and loop.repeats))
         if isinstance(loop, For) and loop.trips is not None:
-            limit = 600 if loop.trips <= 4 else 32 if nested else 0
+            brief = repeated and loop.trips < 16
+            limit = 600 if loop.trips <= 4 else 60 if brief else 32 if nested else 0
             loop.unrolled = loop.trips * code_size(loop.body) <= limit
 
 
