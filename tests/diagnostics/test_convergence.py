@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 from synthetic import troubled, with_time
 
+from mixwell.diagnostics import screen
 from mixwell.diagnostics.convergence import judge
 
 
@@ -40,6 +41,17 @@ def test_a_chain_that_sticks_at_the_edge_of_a_tail_is_not_cleared(shape):
     exact = judge([x], screen=False).low_ess
     assert 0.1 < exact.mean() < 0.9
     np.testing.assert_array_equal(judge([x]).low_ess, exact)
+
+
+@pytest.mark.parametrize("batches", [12, 32, 33, 256])
+def test_the_screen_sums_every_batch(batches):
+    draws = 3 * batches + 1
+    block = screen.padded_halves([with_time(np.random.default_rng(6), 4, (2, 2 * draws, 3))])
+    cuts, _ = screen._cuts(block[..., :draws])
+    series = np.array(screen.rounded_ranks(block[..., :draws])[0], float)
+    means = series[..., :-1].reshape(4, 3, 4, batches, 3).mean(axis=4)
+    expected = 3 * means.var(axis=3, ddof=1).mean(axis=2) / series.var(axis=3, ddof=1).mean(axis=2)
+    np.testing.assert_allclose(screen._times(block, cuts, draws, 3)[0], expected, rtol=1e-10)
 
 
 def test_the_screen_clears_healthy_draws_whatever_their_tails():

@@ -8,6 +8,7 @@ Rarely it clears an R-hat just over its limit, where batch means show a longer a
 than Geyer's sum does.
 """
 
+import functools
 import itertools
 import math
 from typing import Any
@@ -29,7 +30,7 @@ _LEAST_HALF = 20
 _LONGEST_STAY = 0.007
 # Batches are also taken so many at a time.
 _SPANS = np.array([1, 3, 9, 27, 81])
-_MOST_BATCHES = 256
+_FEW_BATCHES, _MOST_BATCHES = 32, 256
 _WIDTH = 16  # Twice as many float32 as float64 fit a register.
 
 
@@ -45,7 +46,7 @@ def padded_halves(parts: list[np.ndarray]) -> np.ndarray:
     block = np.empty((sum(part.shape[2] for part in parts), chains, 2, room), np.float32)
     for part in parts:
         # Gathering first, in the order of memory, keeps the transposition inside the cache.
-        turned = part.astype(np.float32).transpose(2, 0, 1)
+        turned = (part if part.flags.c_contiguous else part.astype(np.float32)).transpose(2, 0, 1)
         here = block[start : (start := start + len(turned)), ..., :half]
         here[:, :, 0], here[:, :, 1] = turned[..., :half], turned[..., draws - half :]
         if draws % 2:
@@ -111,8 +112,11 @@ def _times(block: np.ndarray, cuts: np.ndarray, draws: int, batch: int) -> tuple
     batches = draws // batch
     spans = _SPANS[batches >= 2 * _SPANS]
     arguments = (draws, batch), (block.reshape(-1, room), cuts.repeat(chains, axis=0))
-    found = engine.compile(_sums, *arguments, key="screen", width=_WIDTH)(*arguments, threads=1)
-    found = found.reshape(size, chains, -1, 4).transpose(2, 3, 0, 1)
+    # Clearing room for the most batches takes as long as summing a short run.
+    most = _FEW_BATCHES if batches <= _FEW_BATCHES else _MOST_BATCHES
+    sums = functools.partial(_sums, most)
+    program = engine.compile(sums, *arguments, key=("screen", most), width=_WIDTH)
+    found = program(*arguments, threads=1).reshape(size, chains, -1, 4).transpose(2, 3, 0, 1)
     means, totals = found[0] / draws, found[1:].sum(axis=3)
     variance = (totals[0] - draws * np.vecdot(means, means)) / (chains * (draws - 1))
     counts = np.where(spans == 1, batches, batches - spans)
@@ -126,7 +130,7 @@ def _times(block: np.ndarray, cuts: np.ndarray, draws: int, batch: int) -> tuple
     )
 
 
-def _sums(lengths: tuple[Any, Any], lane: tuple[Any, Any]) -> Any:
+def _sums(most_batches: int, lengths: tuple[Any, Any], lane: tuple[Any, Any]) -> Any:
     """For each series of one half chain: its sum, its squares' sum, and a power for each span.
 
     A power is the sum of the squared deviations of the sums of that many batches. The longer ones
@@ -147,7 +151,7 @@ def _sums(lengths: tuple[Any, Any], lane: tuple[Any, Any]) -> Any:
         sums = carry[0] + jnp.stack(counts) + spoilt
         return sums, lax.dynamic_update_index_in_dim(carry[1], sums[:4], k + 1, 0)
 
-    blank = jnp.zeros(6), jnp.zeros((_MOST_BATCHES + 2, 4))
+    blank = jnp.zeros(6), jnp.zeros((most_batches + 2, 4))
     sums, running = lax.fori_loop(0, batches + 1, add_batch, blank)
 
     def power(span: Any) -> Any:
