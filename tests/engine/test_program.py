@@ -1,5 +1,6 @@
 """Compiling and calling: the cache, the fallback, threads, and the guards around machine code."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -66,6 +67,25 @@ def test_nextafter_takes_a_step_of_its_own_type():
 def test_arrays_of_other_types_never_reach_machine_code(rows):
     with pytest.raises(EngineError, match="compiled for"):
         engine.compile(scaled(2.25), 0.0, ROWS)(0.0, rows)
+
+
+def test_only_a_whole_writable_array_is_changed_in_place():
+    sums, frozen, spaced = np.ones((10, 3)), np.ones((10, 3)), np.ones((10, 6))[:, ::2]
+    frozen.flags.writeable = False
+    program = engine.compile(lambda _, row, old: ((), old + row), (), ROWS, sums, backend="native")
+    for refused in frozen, spaced:
+        with pytest.raises(EngineError):
+            program((), ROWS, refused)
+        assert (refused == 1).all()
+    program((), np.asfortranarray(ROWS), sums)
+    np.testing.assert_array_equal(sums, ROWS + 1)
+
+
+@pytest.mark.parametrize("backend", ["native", "xla"])
+def test_a_call_keeps_64_bits_whatever_jax_is_set_to(backend):
+    program = engine.compile(scaled(2.25), 0.0, ROWS, backend=backend)
+    with jax.enable_x64(False):
+        np.testing.assert_array_equal(program(2.0**-40, ROWS), 2.25 * ROWS + 2.0**-40)
 
 
 @pytest.mark.parametrize("width", [2, 4, 8])

@@ -2,7 +2,8 @@
 
 The module has one function, `run(arguments, first, last, scratch, stop)`, which does rows `first`
 up to `last` of the lane arrays, a vector of them at a time. Where rows run out, the spare lanes
-repeat the last one. Every `while` ends early once the byte at `stop` is set.
+repeat the last one. Every `while` ends early once the byte at `stop` is set. `arguments` is a
+Python tuple of NumPy arrays, as finding their addresses in Python would outlast a short run.
 """
 
 import functools
@@ -25,6 +26,7 @@ from mixwell.engine.loops import (
     affine,
     subexpressions,
 )
+from mixwell.engine.machine import ARRAY_DATA, item_offset
 from mixwell.engine.memory import Address, Memory, lane_numbers
 from mixwell.engine.values import BOOL, I64, Code, Value, any_lane, intrinsic
 
@@ -35,9 +37,13 @@ _BRIEF = 20
 
 def emit(routine: Routine, width: int, features: frozenset[str]) -> str:
     code, bases = Code(features), {}
+
+    def pointer_at(start: str, offset: int) -> str:
+        slot = code.assign(f"getelementptr i8, ptr {start}, i64 {offset}")
+        return code.assign(f"load ptr, ptr {slot}")
+
     for k, buffer in enumerate(routine.arguments):
-        slot = code.assign(f"getelementptr ptr, ptr %arguments, i64 {k}")
-        bases[buffer] = code.assign(f"load ptr, ptr {slot}")
+        bases[buffer] = pointer_at(pointer_at("%arguments", item_offset(k)), ARRAY_DATA)
     first, last = (Value(code, (name,), I64, 1) for name in ("%first", "%last"))
     allocations: list[str] = []
 

@@ -5,6 +5,14 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+# NumPy's ABI puts the address of an array's data first after the header of its object.
+ARRAY_DATA = object.__basicsize__
+
+
+def item_offset(place: int) -> int:
+    """How far from the start of a tuple the address of one of its items lies."""
+    return tuple.__basicsize__ + place * tuple.__itemsize__
+
 
 class Processor(NamedTuple):
     name: str
@@ -61,14 +69,14 @@ def assemble(source: str, processor: Processor) -> bytes:
     return _target(processor).emit_object(optimise(source, processor))
 
 
-def link(code: bytes, processor: Processor) -> Callable[[int, int, int, int, int], None]:
+def link(code: bytes, processor: Processor) -> Callable[[tuple, int, int, int, int], None]:
     """The `run` function of some object code. Calling it releases the GIL."""
     llvm = _llvm()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(processor))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     pointer, count = ctypes.c_void_p, ctypes.c_int64
-    signature = ctypes.CFUNCTYPE(None, pointer, count, count, pointer, pointer)
+    signature = ctypes.CFUNCTYPE(None, ctypes.py_object, count, count, pointer, pointer)
     run = signature(engine.get_function_address("run"))
     run.engine = engine  # type: ignore[attr-defined]  # The code lives as long as its engine.
     return run

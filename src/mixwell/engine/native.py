@@ -7,7 +7,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from mixwell.engine import machine
 
 # Below this many instructions, handing work to another thread costs more than it saves.
 _WORTH_A_THREAD = 500_000
-_HEADER, _pointer_at = object.__basicsize__, ctypes.c_void_p.from_address
+_pointer_at = ctypes.c_void_p.from_address
 
 
 class Image(NamedTuple):
@@ -43,8 +43,7 @@ class Native:
 
     def __call__(self, inputs: Sequence[np.ndarray], count: int, threads: int) -> list[np.ndarray]:
         outputs = self._new_outputs(count)
-        arrays, pointers = self._arguments(inputs, outputs)
-        self._fill(arrays, pointers, count, threads)
+        self._fill((*inputs, *outputs, *self._tables), count, threads)
         return outputs
 
     def bind(
@@ -52,29 +51,23 @@ class Native:
     ) -> tuple[list[np.ndarray], Callable[[], None]]:
         """Outputs, and a function that fills them. A short run is made on the caller's thread."""
         outputs = self._new_outputs(count)
-        arrays, pointers = self._arguments(inputs, outputs)
+        arrays = (*inputs, *outputs, *self._tables)
         if -(-count // self.width) * self.work >= _WORTH_A_THREAD:
-            return outputs, functools.partial(self._fill, arrays, pointers, count, threads)
+            return outputs, functools.partial(self._fill, arrays, count, threads)
         scratch, stop = np.empty(self._scratch_bytes + 64, np.uint8), np.zeros(1, np.uint8)
-        arguments = _address(pointers), 0, count, _aligned(scratch), _address(stop)
-        run = functools.partial(self._run, *arguments)
-        vars(run)["arrays"] = arrays, pointers, scratch, stop  # Alive as long as their addresses.
+        run = functools.partial(self._run, arrays, 0, count, _aligned(scratch), _address(stop))
+        vars(run)["arrays"] = scratch, stop  # Alive as long as their addresses.
         return outputs, run
 
     def _new_outputs(self, count: int) -> list[np.ndarray]:
         return [np.empty((count, *shape), dtype) for shape, dtype in self._outputs]
 
-    def _arguments(self, inputs: Sequence[np.ndarray], outputs: list[np.ndarray]) -> tuple:
-        arrays = [*inputs, *outputs, *self._tables]
-        return arrays, _addresses(arrays)
-
-    def _fill(self, arrays: list[np.ndarray], pointers: Any, count: int, threads: int) -> None:
+    def _fill(self, arrays: tuple[np.ndarray, ...], count: int, threads: int) -> None:
         stop = np.zeros(1, np.uint8)
 
-        # A worker holds the arrays, which a second Ctrl-C could otherwise free under it.
-        def share(first: int, last: int, held: list[np.ndarray] = arrays) -> None:
+        def share(first: int, last: int) -> None:
             scratch = np.empty(self._scratch_bytes + 64, np.uint8)
-            self._run(_address(pointers), first, last, _aligned(scratch), _address(stop))
+            self._run(arrays, first, last, _aligned(scratch), _address(stop))
 
         groups = -(-count // self.width)
         threads = min(threads, groups)
@@ -97,14 +90,8 @@ class Native:
 
 
 def _address(array: np.ndarray) -> int:
-    """`array.ctypes.data`, at a tenth of the cost. NumPy's ABI puts it first after the header."""
-    return _pointer_at(id(array) + _HEADER).value or 0
-
-
-def _addresses(arrays: list[np.ndarray]) -> np.ndarray:
-    """`_address` of each, with the loop left to C."""
-    places = map(_pointer_at, map(_HEADER.__add__, map(id, arrays)))
-    return np.frombuffer(b"".join(places), np.uintp)  # type: ignore[arg-type]
+    """`array.ctypes.data`, at a tenth of the cost."""
+    return _pointer_at(id(array) + machine.ARRAY_DATA).value or 0
 
 
 def _aligned(scratch: np.ndarray) -> int:

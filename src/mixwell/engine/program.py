@@ -1,7 +1,6 @@
 """Compile a function of one lane, and call it for many."""
 
 import collections
-import functools
 import operator
 import os
 import threading
@@ -26,7 +25,6 @@ from mixwell.engine.xla import LANES, Xla
 BACKENDS = ("auto", "native", "xla")
 
 _SHAPE, _DTYPE = operator.attrgetter("shape"), operator.attrgetter("dtype")
-_contiguous = functools.partial(np.asarray, order="C")
 
 _MOST_CACHED = 128
 _cache: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
@@ -70,7 +68,6 @@ class Program:
         """About how many instructions a vector of lanes takes; 0 where that is not known."""
         return self.code.work
 
-    @float64
     def __call__(
         self, shared: Any, lanes: Any, in_place: Any = None, *, threads: int | None = None
     ) -> Any:
@@ -91,13 +88,13 @@ class Program:
         return jax.tree.unflatten(self.outputs, outputs), run
 
     def _inputs(self, shared: Any, lanes: Any, in_place: Any) -> tuple[list[np.ndarray], int]:
-        common, rows, changed = map(jax.tree.leaves, (shared, lanes, in_place))
-        arrays = [*map(_contiguous, common), *map(_contiguous, rows), *changed]
+        common, rows, changed = map(jax.tree_util.tree_leaves, (shared, lanes, in_place))
+        arrays = [np.asarray(leaf, order="C") for leaf in common + rows] + changed
         count = len(arrays[len(common)])
         # Machine code trusts these, and would read or write past an array that differed.
         if (list(map(_SHAPE, arrays)), list(map(_DTYPE, arrays))) != self._expected(
             len(common), count
-        ) or not all(array.flags.c_contiguous and array.flags.writeable for array in changed):
+        ) or not all(x.flags.carray for x in changed):
             found = _types(arrays[: len(common)], arrays[len(common) :])
             raise EngineError(f"This program was compiled for {self.types}, not for {found}.")
         return [*self.constants, *arrays], count

@@ -29,6 +29,7 @@ class Xla:
         self._in_place = in_place
         self._outputs = closed.out_avals[: len(closed.out_avals) - in_place]
 
+    @float64
     def __call__(self, inputs: Sequence[np.ndarray], count: int, threads: int) -> list[np.ndarray]:
         results = self._run(*inputs)
         fresh = len(results) - self._in_place
@@ -52,7 +53,6 @@ class Xla:
         """Outputs, and a function that fills them."""
         outputs = [np.empty((count, *aval.shape), aval.dtype) for aval in self._outputs]
 
-        @float64
         def run() -> None:
             for array, result in zip(outputs, self(inputs, count, threads), strict=True):
                 array[...] = result
