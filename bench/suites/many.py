@@ -25,9 +25,9 @@ SAMPLERS = ["mixwell", "numpyro_loop", "numpyro_vmap", "stanli"]
 
 SIGMA = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 _DATA_SETS = 1000
-# The ESS and the means are measured on this many of them.
-_JUDGED = 50
-_PILOT_DRAWS, _DEFAULT_ESS = 2000, 5000
+# The ESS and the means are measured on this many. With 50, the median ESS varies by a tenth.
+_JUDGED = 200
+_PILOT_SETS, _PILOT_DRAWS, _DEFAULT_ESS = 50, 2000, 5000
 
 Draws = list[dict[str, np.ndarray]]
 
@@ -161,10 +161,11 @@ def run(
         count, draws = _DATA_SETS, 0
         with tempfile.TemporaryDirectory() as cache, _worker(name, cache) as worker:
             if name != "mixwell":
-                seconds, ess, _ = worker(_JUDGED, _PILOT_DRAWS)
+                seconds, ess, _ = worker(_PILOT_SETS, _PILOT_DRAWS)
                 draws = round(_PILOT_DRAWS * wanted / ess)
-                each = seconds / _JUDGED * (draws + 1000) / (_PILOT_DRAWS + 1000)
-                count = min(count, max(_JUDGED, int((options.limit or math.inf) // each)))
+                each = seconds / _PILOT_SETS * (draws + 1000) / (_PILOT_DRAWS + 1000)
+                if options.limit:
+                    count = min(count, max(_JUDGED, int(options.limit // each)))
             seconds, ess, error = worker(count, draws)
         wanted = ess if name == "mixwell" else wanted
         print(f"{'many':14}{name:18}{seconds:8.1f} s for {count}, ESS {ess:,.0f}", flush=True)
