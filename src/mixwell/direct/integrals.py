@@ -143,7 +143,8 @@ def grid_sum(
 def _midpoints(f: Function, density: Function, box: np.ndarray, points: int) -> tuple[Any, ...]:
     """The mean, the log integral, and the largest cell's share of it."""
     low, width, dimensions = box[..., 0], (box[..., 1] - box[..., 0]) / points, box.size // 2
-    top, total, weighted = -np.inf, 0.0, 0.0
+    top, total = -np.inf, 0.0
+    weighted: float | np.ndarray = 0.0
     for start in range(0, points**dimensions, _CHUNK):
         numbers = np.arange(start, min(start + _CHUNK, points**dimensions))
         places = np.stack(np.unravel_index(numbers, (points,) * dimensions), axis=1)

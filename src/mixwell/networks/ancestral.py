@@ -261,7 +261,7 @@ def tally(
     left = draws // _LANES + (np.arange(_LANES) < draws % _LANES)
     most = max(1, _STEPS_A_CALL // (int(code.end) * _LANES * _BATCH))
     while left[0] > 0:
-        batches = min(most, -(-left[0] // _BATCH))
+        batches = min(most, -(-int(left[0]) // _BATCH))
         arguments = (code, np.int64(batches), np.int64(cells)), (stream, tops, left), sums
         program = engine.compile(_tally_lane, *arguments, key=_tally_lane)
         stream, tops = program(*arguments, threads=threads)

@@ -87,7 +87,7 @@ def _walk(
 
 
 def _described(ratios: np.ndarray, step: float) -> tuple[float, float, float]:
-    return ratios.mean(), ratios.var(), ratios.size / effective(step * ratios.ravel()) - 1
+    return ratios.mean(), ratios.var(), float(ratios.size / effective(step * ratios.ravel())) - 1
 
 
 def _steps(powers: np.ndarray, rows: list[tuple[float, float, float]]) -> Steps:

@@ -35,7 +35,7 @@ def improper(density: Density, position: np.ndarray, agreed: bool) -> list[Probl
 
 def _ran_away(rows: np.ndarray) -> tuple[int, str] | None:
     far = np.flatnonzero(~(np.abs(rows).max(axis=0) < _RUNAWAY))
-    return (far[0], "grew without limit") if far.size else None
+    return (int(far[0]), "grew without limit") if far.size else None
 
 
 def _flat_ray(density: Density, rows: np.ndarray) -> tuple[int, str] | None:
@@ -83,7 +83,7 @@ def _ridge(density: Density, rows: np.ndarray) -> tuple[int, str] | None:
     # Far enough out, the ridge is thinner than rounding, and the gradient exactly 0.
     lost = (thinness == 0) & (rows.std(axis=0) > 1e15)
     spread = np.flatnonzero(((thinness > 1e4) & (rows.std(axis=0) > 1e4)) | lost)
-    found = spread[0] if spread.size else _level_line(density, rows, gradient)
+    found = int(spread[0]) if spread.size else _level_line(density, rows, gradient)
     return None if found is None else (found, "drifted along a ridge on which the density is level")
 
 

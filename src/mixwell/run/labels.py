@@ -69,7 +69,8 @@ class Elements:
     def draws(self, element: int) -> np.ndarray:
         """(chain, draw) for one element."""
         name, index = self._locate(element)
-        return self.values[name][:, :, *index]  # type: ignore[arg-type]
+        where: tuple[slice | int, ...] = (slice(None), slice(None), *index)
+        return self.values[name][where]
 
     def label(self, element: int) -> str:
         name, index = self._locate(element)

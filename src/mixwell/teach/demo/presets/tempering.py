@@ -70,7 +70,7 @@ def _show_annealing(run: Any) -> Scene:
     sizes = 3.2 * np.sqrt(weights * z.shape[1])[some]
     look = {**frames(at), "color": FIRST, "alpha": 0.6, "label": "particle, sized by weight"}
     main.dots(z[some], heights * under[some], size=sizes, **look)
-    paths = Panel("Paths of 24 particles", Axis("temperatures", 0, at[-1]), Axis("z", -10, 10))
+    paths = Panel("Paths of 24 particles", Axis("temperatures", 0, int(at[-1])), axis)
     for path in z[:, :24].T:
         paths.line(at, path, at=at, color=FIRST if path[-1] > 0 else SECOND, width=1, alpha=0.7)
 
