@@ -43,6 +43,17 @@ def test_a_chain_that_sticks_at_the_edge_of_a_tail_is_not_cleared(shape):
     np.testing.assert_array_equal(judge([x]).low_ess, exact)
 
 
+def test_the_screen_hides_nothing_where_an_oscillation_cuts_geyers_sum_short():
+    rng = np.random.default_rng(5)
+    phase = rng.uniform(0, 2 * np.pi, (16, 1, 100))
+    x = with_time(rng, 12, (16, 500, 100))
+    x += 2 * np.sin(phase + 2 * np.pi * np.arange(500)[:, None] / 6)
+    x[:8] += np.linspace(0, 0.4, 100)
+    exact = judge([x], screen=False).disagrees
+    assert 0.1 < exact.mean() < 0.9
+    np.testing.assert_array_equal(judge([x]).disagrees, exact)
+
+
 @pytest.mark.parametrize("batches", [12, 32, 33, 256])
 def test_the_screen_sums_every_batch(batches):
     draws = 3 * batches + 1

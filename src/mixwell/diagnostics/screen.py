@@ -4,8 +4,6 @@ Every fit is checked, and exact ranks and Fourier transforms would cost more tha
 Here a draw's rank is rounded to one of nine levels, which like a rank assumes nothing about the
 tails, and batch means stand in for the autocorrelations. The margins cover both approximations;
 what is not cleared goes on to the exact statistics, so the screen decides nothing against a run.
-Rarely it clears an R-hat just over its limit, where batch means show a longer autocorrelation time
-than Geyer's sum does.
 """
 
 import functools
@@ -18,7 +16,7 @@ import numpy as np
 from jax import lax
 
 from mixwell import engine
-from mixwell.diagnostics.statistics import RHAT_FLOOR, TAIL, ratio_limit
+from mixwell.diagnostics.statistics import RHAT_FLOOR, TAIL, ratio_limit, rhat_limit
 
 # Evenly spaced normal scores, so that the number of cuts below a draw is nearly its own score.
 _CUTS = np.array([0.0106, TAIL, 0.162, 0.371, 0.629, 0.838, 1 - TAIL, 0.9894])
@@ -67,11 +65,17 @@ def cleared(block: np.ndarray, draws: int, least_ess: float, elements: int) -> n
     cuts, usable = _cuts(block[..., :draws])
     batch = max(min(math.ceil(longest), draws // 4), math.ceil(draws / _MOST_BATCHES))
     within, slowest, between = _times(block, cuts, draws, batch)
-    chance = np.maximum(draws * (RHAT_FLOOR**2 - 1), ratio_limit(chains, elements) * within - 1)
-    agree = between - 1 < _RHAT_MARGIN * chance
     # What short batches miss shows in longer ones, and Geyer's sum may count it twice.
     enough = _ESS_MARGIN * within + 2 * (slowest - within) < longest
-    return usable & agree[0] & agree[1] & enough[0] & enough[2] & enough[3]
+    excess = (between[:2] - 1) / _RHAT_MARGIN
+    chance = np.maximum(draws * (RHAT_FLOOR**2 - 1), ratio_limit(chains, elements) * within[:2] - 1)
+    passed = usable & (excess < chance).all(axis=0) & enough[0] & enough[2] & enough[3]
+    # Where chains oscillate, batch means excuse more than Geyer's sum does, so both must agree.
+    for folded, rhat in zip((False, True), np.sqrt(1 + excess / draws), strict=True):
+        if (open_ := passed & (rhat > RHAT_FLOOR)).any():
+            ranks = _level(block[open_, :, :draws], cuts[open_].T[:, :, None, None], folded)
+            passed[open_] = rhat[open_] < rhat_limit(ranks.astype(np.float32), elements)
+    return passed
 
 
 def rounded_ranks(block: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
@@ -96,13 +100,15 @@ def _cuts(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([median, both.reshape(size, -1)], axis=1), distinct
 
 
+def _level(values: Any, cuts: Any, folded: bool) -> Any:
+    count = len(_CUTS)
+    x, first = (abs(values - cuts[0]), 1 + count) if folded else (values, 1)
+    return sum(((x > cuts[first + k]).astype(np.int32) for k in range(count)), -count // 2)
+
+
 def _levels(values: Any, cuts: Any) -> list[Any]:
     """Four series: the rank, the rank of the distance from the median, and each tail."""
-    count, distances = len(_CUTS), abs(values - cuts[0])
-    ranks: list[Any] = [
-        sum(((x > cuts[first + k]).astype(np.int32) for k in range(count)), -count // 2)
-        for x, first in ((values, 1), (distances, 1 + count))
-    ]
+    ranks = [_level(values, cuts, folded) for folded in (False, True)]
     return [*ranks, *(tail.astype(np.int32) for tail in (ranks[0] <= -3, ranks[0] >= 3))]
 
 

@@ -51,7 +51,7 @@ def _split_rhat(block: np.ndarray) -> np.ndarray:
         return np.sqrt(1 - 1 / block.shape[2] + between / within)
 
 
-def _rhat_limit(block: np.ndarray, elements: int) -> np.ndarray:
+def rhat_limit(block: np.ndarray, elements: int) -> np.ndarray:
     """The R-hat that stationary chains with this autocorrelation would seldom pass.
 
     The mean of n draws has variance time / n. The time is measured within chains, so that their
@@ -148,7 +148,7 @@ class Statistics:
             over |= rhat > RHAT_CEILING
             open_ = (rhat > RHAT_FLOOR) & ~over
             if open_.any():
-                over[open_] = rhat[open_] > _rhat_limit(scores[open_], self.elements)
+                over[open_] = rhat[open_] > rhat_limit(scores[open_], self.elements)
         return over
 
     @property
