@@ -134,7 +134,7 @@ def _chain(rng, length, depth):
 
 
 def random_program(seed, length=6):
-    """`(function, shared, lanes)`. The function gives a vector, and the gradient of its sines."""
+    """`(function, shared, lanes)`. The function gives a vector, and a gradient through it."""
     rng = np.random.default_rng(seed)
     shared = {"table": rng.normal(size=(70, 70)), "groups": rng.integers(100, size=70)}
     lanes = {
@@ -146,7 +146,8 @@ def random_program(seed, length=6):
     def function(shared, lane):
         def scalar(vectors):
             result = run(vectors, {**shared, "own": lane["own"]})
-            return jnp.sin(result).sum(), result
+            # Results reach billions, where the slope of a periodic function is mostly rounding.
+            return jnp.sqrt(1 + result * result).sum(), result
 
         return jax.grad(scalar, has_aux=True)(lane["vectors"])
 
