@@ -59,7 +59,7 @@ class Calibration:
         self.limit = FALSE_ALARMS / len(elements)
         self.problems = [*self._miscalibrated(), *self._of_fits(len(fitted))]
 
-    def _fault(self, element: int) -> str:
+    def _fault(self, element: int | np.integer) -> str:
         """What is most wrong with the posteriors of an element, if its ranks are not uniform."""
         if self._p[element] >= self.limit:
             return ""
@@ -73,8 +73,8 @@ class Calibration:
         return "too narrow" if spread > 0 else "too wide"
 
     def _miscalibrated(self) -> Iterator[Problem]:
-        found = np.argsort(self._p, kind="stable")[: (self._p < self.limit).sum()].tolist()
-        if found:
+        found = np.argsort(self._p, kind="stable")[: (self._p < self.limit).sum()]
+        if len(found):
             yield Problem(
                 "miscalibrated",
                 f"The ranks of {self._elements.listed(found)} are not uniform, so the draws are "
@@ -127,7 +127,7 @@ class Calibration:
 
     def _display(self, most: int) -> tuple[list[list[str]], list[str]]:
         rows = []
-        for element in sorted(np.argsort(self._p, kind="stable")[:most].tolist()):
+        for element in sorted(np.argsort(self._p, kind="stable")[:most]):
             ranks, p = self._elements.draws(element), self._p[element]
             inside = (f"{(abs(2 * ranks - 1) < width).mean():.0%}" for width in (0.5, 0.9))
             label = printable(self._elements.label(element))

@@ -61,18 +61,18 @@ class Elements:
         """The numbers of each variable's elements."""
         return dict(zip(self.names, map(slice, self._starts, self._starts[1:]), strict=True))
 
-    def _locate(self, element: int) -> tuple[str, tuple[int, ...]]:
-        variable = bisect.bisect_right(self._starts, element) - 1
+    def _locate(self, element: int | np.integer) -> tuple[str, tuple[int, ...]]:
+        variable = bisect.bisect_right(self._starts, int(element)) - 1
         index = np.unravel_index(element - self._starts[variable], self.arrays[variable].shape[2:])
         return self.names[variable], tuple(map(int, index))
 
-    def draws(self, element: int) -> np.ndarray:
+    def draws(self, element: int | np.integer) -> np.ndarray:
         """(chain, draw) for one element."""
         name, index = self._locate(element)
         where: tuple[slice | int, ...] = (slice(None), slice(None), *index)
         return self.values[name][where]
 
-    def label(self, element: int) -> str:
+    def label(self, element: int | np.integer) -> str:
         name, index = self._locate(element)
         parts = [str(i) for i in index]
         shape = self.values[name].shape[2:]

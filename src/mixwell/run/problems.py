@@ -74,7 +74,7 @@ def _few_draws(chains: int, draws: int, least: int = 100) -> Problem:
 def _non_finite(elements: Elements, verdict: Verdict) -> Iterator[Problem]:
     found = np.flatnonzero(verdict.non_finite)
     if len(found):
-        chain, draw = np.argwhere(~np.isfinite(elements.draws(int(found[0]))))[0]
+        chain, draw = np.argwhere(~np.isfinite(elements.draws(found[0])))[0]
         yield Problem(
             "non_finite",
             f"Some draws of {elements.listed(found)} are NaN or infinite, such as draw {draw} of "
@@ -177,7 +177,7 @@ def _nested_rhat(elements: Elements, verdict: Verdict, superchains: int) -> Iter
     found = np.flatnonzero(verdict.disagrees)
     if len(found):
         found = found[np.argsort(-verdict.rhat[found], kind="stable")]
-        nested = nested_rhat(elements.draws(int(found[0])), superchains)
+        nested = nested_rhat(elements.draws(found[0]), superchains)
         yield Problem(
             "rhat",
             f"The chains drift, or depend on where they began, in {elements.listed(found)} (R-hat "
