@@ -16,9 +16,9 @@ BOTH_METHODS = pytest.mark.parametrize(
 )
 
 
-def troubled(code, text, model, names, **options):
+def troubled(code, text, model, names, seed=1, **options):
     with pytest.warns(mw.SamplingWarning, match=text) as warned:
-        result = mw.em(model, names, seed=1, **options)
+        result = mw.em(model, names, seed=seed, **options)
     assert codes(result) == [code]
     assert [warning.filename for warning in warned] == [__file__]
     assert f"[{code}]" in repr(result)
@@ -91,14 +91,30 @@ def test_two_variances_that_only_the_complete_data_tell_apart(method):
     troubled("not_identified", "positive definite", one_way(Y[:, None]), ONE_WAY, method=method)
 
 
-@pytest.mark.slow
-def test_separated_classes():
+@pytest.mark.thorough
+@pytest.mark.parametrize("method", ["mcem", "stochastic"])
+def test_a_ridge_that_ends_at_a_bound_is_no_maximum_there(method):
+    model, options = one_way(Y[:, None]), {"max_draws": 20_000, "method": method}
+    for seed in range(1, 6):
+        troubled("not_identified", "about `tau`, `sigma` is", model, ONE_WAY, seed, **options)
+
+
+@pytest.mark.thorough
+def test_two_observations_of_each_group_tell_a_bound_from_a_ridge():
+    troubled("boundary", "`tau`", one_way(grouped(0.4, shape=(30, 2))), ONE_WAY, max_draws=20_000)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("method", ["mcem", "stochastic"])
+def test_separated_classes(method):
     @mw.model
     def separated(m):
         slope, u = m.draw("slope", dist.Flat()), m.draw("u", dist.Normal(0, 1), shape=4)
         m.observe("y", dist.Bernoulli(logits=slope * np.array([-2, -1, 1, 2]) + u), [0, 0, 1, 1])
 
-    troubled("not_identified", "rises for ever", separated(), "slope")
+    options = {"max_draws": 20_000, "method": method}
+    for seed in range(1, 6):
+        troubled("not_identified", "rises for ever", separated(), "slope", seed, **options)
 
 
 @BOTH_METHODS
@@ -123,10 +139,11 @@ def test_a_jump_that_no_gradient_shows(step):
     troubled("irregular", "jump", stepped(step), "mu", error=0.02)
 
 
-def test_a_maximum_at_a_kink():
+@pytest.mark.parametrize("unit", [1, 1e4])
+def test_a_maximum_at_a_kink(unit):
     @mw.model
     def median(m):
-        m.observe("y", dist.Laplace(m.draw("mu", dist.Flat()), 1), Y)
+        m.observe("y", dist.Laplace(m.draw("mu", dist.Flat()), unit), unit * Y)
 
     assert len(troubled("irregular", "kink", median(), "mu").trace) < 100
 

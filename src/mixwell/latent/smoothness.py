@@ -11,6 +11,9 @@ from mixwell.latent.sample import Sample
 # The tests look this many complete-data standard errors to each side, at this many draws a chain.
 _PROBE, _PROBED_DRAWS = 0.1, 64
 _HALVINGS = 24
+# This many standard errors from a maximum, the log density has fallen by over a half. A kink may
+# have no curvature to give a standard error, so the distance must be far in any units.
+_FAR, _LEAST_FALL = 1e30, 0.5
 # Less than this in the log density, or than this share of it, may be rounding.
 _LEAST_JUMP, _ROUNDING = 1e-4, 1e-11
 
@@ -42,9 +45,31 @@ def has_jump(complete: Complete, sample: Sample) -> bool:
     return False
 
 
-def _probes(complete: Complete, sample: Sample) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def never_falls(complete: Complete, sample: Sample) -> np.ndarray:
+    """The coordinates of a direction in which the density is no lower far away, if there is one.
+
+    The likelihood falls no more than the mean complete-data log density does (Bishop 9.70).
+    Separated classes stay separated when all the coefficients grow, so that is tried too.
+    """
+    theta, free = sample.theta, ~complete.edges.any(axis=0)
+    if not sample.finite:
+        return np.zeros_like(free)
+    rows, curvature = _probed_rows(sample), sample.curvatures.mean(axis=0)
+    axes, outward = whitening(complete, curvature).T, free * theta
+    here = complete.scores(theta, rows)[0].mean()
+    for axis in (*axes, *-axes, outward / np.sqrt(outward @ curvature @ outward)):
+        if complete.scores(theta + _FAR * axis, rows)[0].mean() > here - _LEAST_FALL:
+            return np.abs(axis) > 0.1 * np.abs(axis).max()
+    return np.zeros_like(free)
+
+
+def _probed_rows(sample: Sample) -> np.ndarray:
     rows = sample.rows[:, :: -(-sample.rows.shape[1] // _PROBED_DRAWS)]
-    rows = rows.reshape(-1, rows.shape[2])
+    return rows.reshape(-1, rows.shape[2])
+
+
+def _probes(complete: Complete, sample: Sample) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    rows = _probed_rows(sample)
     for axis in _PROBE * whitening(complete, sample.curvatures.mean(axis=0)).T:
         yield axis, rows
 

@@ -4,17 +4,15 @@ import numpy as np
 
 from mixwell.core.results import Problem
 from mixwell.latent.ascent import AT_EDGE, STEERING_BLUR, Ascent
+from mixwell.latent.inward import pressed, ridge
 from mixwell.latent.louis import complete_errors, vague, weakest
-from mixwell.latent.sample import Sample
-from mixwell.latent.smoothness import has_jump, is_quadratic
+from mixwell.latent.smoothness import has_jump, is_quadratic, never_falls
 from mixwell.run.labels import listed
 
 # Chains shorter than this say little about their kernel, or about the model.
 _FAIR_LENGTH = 200
 # A logarithm that has fallen by this much has all but reached its bound.
 _PLUNGE = 12.0
-# A logarithm about which the data seem to say nothing is tried this much further from its bound.
-_INWARD = 2.0
 
 
 def verdict(ascent: Ascent, end: str) -> list[Problem]:
@@ -24,16 +22,16 @@ def verdict(ascent: Ascent, end: str) -> list[Problem]:
     towards = np.where(np.where(travel < 0, *complete.edges), np.abs(travel), 0.0)
     if end == "converged":
         smooth = is_quadratic(complete, sample) and not has_jump(complete, sample)
-        return [] if smooth else [_irregular()]
+        return [] if smooth else [_not_quadratic(ascent)]
     if found and end == "edge":
         return [_boundary(ascent, complete.edges.any(axis=0) & (found.deviations > AT_EDGE))]
     if (towards > _PLUNGE).any():
         return [_boundary(ascent, towards > _PLUNGE)]
     if end == "broken" or has_jump(complete, sample):
-        return [_irregular()]
+        return [_not_quadratic(ascent)]
     near = any(each.step == "Newton" for each in ascent.trace)
     if near and found and not is_quadratic(complete, sample):
-        return [_irregular()]
+        return [_not_quadratic(ascent)]
     if ascent.limits.draws < _FAIR_LENGTH * ascent.chains.count:
         return [_not_converged(ascent, end)]
     if end == "stalled" and sample.length >= _FAIR_LENGTH and sample.unmixed.any():
@@ -41,30 +39,20 @@ def verdict(ascent: Ascent, end: str) -> list[Problem]:
     if end != "stalled" or (found and found.blur < STEERING_BLUR):
         return [_not_converged(ascent, end)]
     shares = weakest(sample)
+    if not (suspects := _near_a_bound(ascent, shares, towards)).any():
+        return [_not_identified(ascent, shares > 0.1 * shares.max())]
+    if (along := ridge(ascent, suspects)).any():
+        return [_not_identified(ascent, along)]
+    return [_boundary(ascent, suspects)]
+
+
+def _near_a_bound(ascent: Ascent, shares: np.ndarray, towards: np.ndarray) -> np.ndarray:
+    sample, bounded = ascent.sample, ascent.complete.edges.any(axis=0)
     if (alone := ((shares > 0.9) | vague(sample)) & (towards > 0.5)).any():
-        return [_boundary(ascent, alone)]
-    if (flat := complete.edges.any(axis=0) & (complete_errors(sample) > AT_EDGE)).any():
-        return [_boundary(ascent, flat)]
-    if (pressed := _pressed(ascent, vague(sample, errors=6))).any():
-        return [_boundary(ascent, pressed)]
-    return [_not_identified(ascent, shares > 0.1 * shares.max())]
-
-
-def _pressed(ascent: Ascent, level: np.ndarray) -> np.ndarray:
-    """Which `level` coordinates the data push back towards a bound, once they are moved from it.
-
-    One that began near its bound has no journey to show. One that the data do not identify is as
-    level further in. This moves the chains.
-    """
-    chains, (below, above) = ascent.chains, ascent.complete.edges
-    outward = level * np.where(below & above, np.sign(ascent.theta), 1.0 * above - below)
-    if chains.count == 1 or not outward.any():
-        return np.zeros_like(level)
-    chains.move(ascent.theta - _INWARD * outward, _FAIR_LENGTH)
-    chains.tune()
-    inside = Sample(chains, ascent.complete, _FAIR_LENGTH, complete_errors(ascent.sample))
-    pushes = outward * inside.scores
-    return pushes.mean(axis=0) > 5 * pushes.std(axis=0) / np.sqrt(chains.count)
+        return alone
+    if (flat := bounded & (complete_errors(sample) > AT_EDGE)).any():
+        return flat
+    return pressed(ascent, vague(sample, errors=6))
 
 
 def _names(ascent: Ascent, chosen: np.ndarray) -> str:
@@ -81,7 +69,9 @@ def _boundary(ascent: Ascent, chosen: np.ndarray) -> Problem:
     )
 
 
-def _irregular() -> Problem:
+def _not_quadratic(ascent: Ascent) -> Problem:
+    if (endless := never_falls(ascent.complete, ascent.sample)).any():
+        return _not_identified(ascent, endless)
     return Problem(
         "irregular",
         "The log density is far from quadratic where EM ended, so that may be no maximum, and has "
