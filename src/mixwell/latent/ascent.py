@@ -116,7 +116,7 @@ class Ascent:
         return "stalled" if self._spent else self._grow(1.5)
 
     def _newton(self, found: Louis) -> str | None:
-        limits, bounded = self.limits, self.complete.edges.any(axis=0)
+        limits, bounded = self.limits, self.complete.bounded
         if found.distance < 0.2 and (found.deviations[bounded] > AT_EDGE).any():
             return "edge"
         # Near a bound, the quadratic holds for less than a standard error.

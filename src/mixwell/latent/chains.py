@@ -75,7 +75,7 @@ def first_guess(settings: Settings, complete: Complete, init: Mapping[str, Any])
     chain = np.argsort(heights)[_PILOT_CHAINS // 2]
     theta = np.median(window.position[chain][:, complete.columns], axis=0)
     # With flat priors the posterior may be improper, though the likelihood has a maximum.
-    limits = np.where(complete.edges.any(axis=0), np.log(_RUNAWAY), _RUNAWAY)
+    limits = np.where(complete.bounded, np.log(_RUNAWAY), _RUNAWAY)
     ends = window.position[:, -1]
     scores = [complete.scores(end[complete.columns], end[None])[1][0] for end in ends]
     adrift = _spread(ends[:, complete.columns]) * _spread(np.array(scores)) > _ADRIFT

@@ -29,6 +29,7 @@ class Complete:
     Attributes:
         layout, columns: where each estimated variable lies in `theta`, and `theta` in a position.
         edges: (2, size): whether each coordinate leads to a bound as it falls, and as it rises.
+        bounded: whether it does either.
     """
 
     def __init__(self, target: Target, names: Names, backend: str, threads: int) -> None:
@@ -53,6 +54,7 @@ class Complete:
             key=("complete values", space.key, names),
         )
         self.edges = np.array([self._leads_to_edge(sign) for sign in (-1, 1)])
+        self.bounded = self.edges.any(axis=0)
 
     @property
     def size(self) -> int:

@@ -50,7 +50,7 @@ def ridge(ascent: Ascent, chosen: np.ndarray) -> np.ndarray:
             reply = _profiled(ascent, inside, ~chosen)
             if reply is None or (np.abs(_push(reply, outward)[0]) > _LEFT * push)[clear].any():
                 return nothing
-            own = np.abs(np.diag(_information(inside)))
+            own = np.abs(np.diag(inside.informations.mean(axis=0)))
             moves = np.abs(reply.theta - inside.theta) * np.sqrt(own)
             return clear | (moves > 0.3 * moves.max())
     return nothing
@@ -59,18 +59,14 @@ def ridge(ascent: Ascent, chosen: np.ndarray) -> np.ndarray:
 def _profiled(ascent: Ascent, sample: Sample, free: np.ndarray) -> Sample | None:
     """A sample at the maximum over the `free` coordinates, or None if they have no clear one."""
     for _ in range(_NEWTON_STEPS):
-        information = _information(sample)[np.ix_(free, free)]
+        information = sample.informations.mean(axis=0)[np.ix_(free, free)]
         if not (sample.finite and np.linalg.eigvalsh(information)[0] > 0):
             return None
         step = np.zeros(len(free))
         step[free] = np.linalg.solve(information, sample.scores.mean(axis=0)[free])
-        stride = np.abs(step[ascent.complete.edges.any(axis=0)]).max()
+        stride = np.abs(step[ascent.complete.bounded]).max()
         sample = _sample_at(ascent, sample.theta + step / max(stride, 1.0))
     return sample if sample.finite else None
-
-
-def _information(sample: Sample) -> np.ndarray:
-    return (sample.curvatures - sample.spreads).mean(axis=0)
 
 
 def _outward(ascent: Ascent, chosen: np.ndarray) -> np.ndarray:

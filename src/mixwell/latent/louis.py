@@ -80,4 +80,4 @@ def complete_errors(sample: Sample) -> np.ndarray:
 
 def _scaled_informations(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     scale = complete_errors(sample)
-    return scale, (sample.curvatures - sample.spreads) * scale * scale[:, None]
+    return scale, sample.informations * scale * scale[:, None]

@@ -25,7 +25,7 @@ class Proposal(NamedTuple):
 def whitening(complete: Complete, curvature: np.ndarray) -> np.ndarray:
     """Columns of about one complete-data standard error each, whatever the curvature's signs."""
     # A logarithm or a logit may be all but flat, and still has no use for steps far above 1.
-    curvature = curvature + np.diag(1.0 * complete.edges.any(axis=0))
+    curvature = curvature + np.diag(1.0 * complete.bounded)
     diagonal = np.abs(np.diag(curvature))
     scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
     sizes, axes = np.linalg.eigh(curvature * scale * scale[:, None])

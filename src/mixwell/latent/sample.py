@@ -64,6 +64,11 @@ class Sample:
         return self._squares / self.length - cross - cross.mT + np.outer(mean, mean)
 
     @property
+    def informations(self) -> np.ndarray:
+        """Each chain's estimate of the observed information, by Louis's identity."""
+        return self.curvatures - self.spreads
+
+    @property
     def finite(self) -> bool:
         return bool(np.isfinite(self._squares).all() and np.isfinite(self._curvatures).all())
 

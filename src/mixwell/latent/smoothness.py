@@ -51,7 +51,7 @@ def never_falls(complete: Complete, sample: Sample) -> np.ndarray:
     The likelihood falls no more than the mean complete-data log density does (Bishop 9.70).
     Separated classes stay separated when all the coefficients grow, so that is tried too.
     """
-    theta, free = sample.theta, ~complete.edges.any(axis=0)
+    theta, free = sample.theta, ~complete.bounded
     if not sample.finite:
         return np.zeros_like(free)
     rows, curvature = _probed_rows(sample), sample.curvatures.mean(axis=0)

@@ -24,7 +24,7 @@ def verdict(ascent: Ascent, end: str) -> list[Problem]:
         smooth = is_quadratic(complete, sample) and not has_jump(complete, sample)
         return [] if smooth else [_not_quadratic(ascent)]
     if found and end == "edge":
-        return [_boundary(ascent, complete.edges.any(axis=0) & (found.deviations > AT_EDGE))]
+        return [_boundary(ascent, complete.bounded & (found.deviations > AT_EDGE))]
     if (towards > _PLUNGE).any():
         return [_boundary(ascent, towards > _PLUNGE)]
     if end == "broken" or has_jump(complete, sample):
@@ -47,7 +47,7 @@ def verdict(ascent: Ascent, end: str) -> list[Problem]:
 
 
 def _near_a_bound(ascent: Ascent, shares: np.ndarray, towards: np.ndarray) -> np.ndarray:
-    sample, bounded = ascent.sample, ascent.complete.edges.any(axis=0)
+    sample, bounded = ascent.sample, ascent.complete.bounded
     if (alone := ((shares > 0.9) | vague(sample)) & (towards > 0.5)).any():
         return alone
     if (flat := bounded & (complete_errors(sample) > AT_EDGE)).any():
