@@ -106,13 +106,14 @@ def test_two_observations_of_each_group_tell_a_bound_from_a_ridge():
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("method", ["mcem", "stochastic"])
-def test_separated_classes(method):
+@pytest.mark.parametrize("most", [20_000, pytest.param(None, marks=pytest.mark.slow)])
+def test_separated_classes(most, method):
     @mw.model
     def separated(m):
         slope, u = m.draw("slope", dist.Flat()), m.draw("u", dist.Normal(0, 1), shape=4)
         m.observe("y", dist.Bernoulli(logits=slope * np.array([-2, -1, 1, 2]) + u), [0, 0, 1, 1])
 
-    options = {"max_draws": 20_000, "method": method}
+    options = {"max_draws": most, "method": method}
     for seed in range(1, 6):
         troubled("not_identified", "rises for ever", separated(), "slope", seed, **options)
 
