@@ -8,8 +8,8 @@ import pytest
 
 import mixwell as mw
 from mixwell import dist
+from mixwell.core import forks
 from mixwell.core.precision import float64
-from mixwell.run import executors
 from mixwell.run.backends import on_faster_backend
 from mixwell.run.job import Request, make_job
 
@@ -41,7 +41,7 @@ def test_only_large_matrices_and_few_chains_leave_the_engine(monkeypatch):
     assert chosen(process(POINTS), chains=16) == "auto"
     assert chosen(process(POINTS), chains=1, backend="native") == "native"
     assert chosen(regression(np.random.default_rng(0).normal(size=(20000, 40))), chains=1) == "auto"
-    monkeypatch.setattr(executors, "forked", True)
+    monkeypatch.setattr(forks, "forked", True)
     assert chosen(process(POINTS), chains=1) == "auto"
 
 

@@ -22,6 +22,7 @@ from mixwell.engine.tracing import Residual, Tape
 from mixwell.models import faults
 from mixwell.models.context import Context
 from mixwell.models.model import Model
+from mixwell.models.plain_data import check_plain
 from mixwell.models.recording import Recording, record
 from mixwell.models.sites import freeze, outputs_in
 
@@ -137,9 +138,10 @@ class Simulation:
         self.taken = {s.name: given[s.name] for s in recording.of_kind("draw") if s.name in given}
         blank = [np.zeros((), np.uint64)] * len(_RANDOM)
         faults.check_data(recording, model.coords, blank + [v[0] for v in self.taken.values()])
+        check_plain(model, recording)
 
     def problems(self) -> list[Problem]:
-        """Float32, and the factors that would reweight what is drawn here, but cannot."""
+        """Those of the trace, and the factors that would reweight these draws, but cannot."""
         recording = self.recording
         factors = [s.name for s in recording.of_kind("factor") if _is_random(recording, [s.value])]
         message = (

@@ -5,7 +5,7 @@ import inspect
 import linecache
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -13,11 +13,11 @@ import numpy as np
 
 from mixwell.core.errors import DataError, MixwellError, ModelError
 from mixwell.core.results import Problem
-from mixwell.engine.fingerprint import is_library_file
 from mixwell.engine.keys import digest
 from mixwell.engine.tracing import Tape, Trace, trace
 from mixwell.models.context import Context
 from mixwell.models.data import TEXT_REMEDY, Data, Source, is_narrow, repeated_columns, to_array
+from mixwell.models.introspection import is_installed
 from mixwell.models.model import Model
 from mixwell.models.sites import Site
 
@@ -31,7 +31,10 @@ _NEEDS_VALUES = (
 
 @dataclass
 class Recording:
-    """One trace of a model. `written` is the user's function, in which captured data have names."""
+    """One trace of a model. `written` is the user's function, in which captured data have names.
+
+    `doubts` and `reusable`, which is for other data of the same shapes, are set by `check_plain`.
+    """
 
     trace: Trace
     sites: list[Site]
@@ -39,6 +42,8 @@ class Recording:
     written: Any
     concrete: bool
     narrow: list[str]
+    doubts: list[Problem] = field(default_factory=list)
+    reusable: bool = True
 
     def of_kind(self, *kinds: str) -> list[Site]:
         return [site for site in self.sites if site.kind in kinds]
@@ -65,13 +70,13 @@ class Recording:
         elif place := self.trace.float32_place:
             found = f"A float32 value is used at {place}"
         else:
-            return []
+            return list(self.doubts)
         message = (
             f"{found}, good to only 7 digits. `jax.numpy` makes float32 outside mixwell's calls, "
             "so build data and constants with NumPy, as float64, or make them inside the model; "
             "and ask for no float32 there."
         )
-        return [Problem("float32", message)]
+        return [*self.doubts, Problem("float32", message)]
 
 
 def record(model: Model, make_context: Callable[[Tape], Context], written: Any = None) -> Recording:
@@ -130,7 +135,7 @@ def _lesson(error: Exception, data: Data) -> MixwellError | None:
     frames = [
         (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
     ]
-    own = [frame for frame in frames if not _installed(frame[0])] or frames
+    own = [frame for frame in frames if not is_installed(frame[0])] or frames
     code = linecache.getline(*own[-1]).strip()
     place = f"{own[-1][0]}, line {own[-1][1]}" + (f": `{code}`" if code else "")
     said = str(error).strip().partition("\n")[0].rstrip(".")
@@ -188,10 +193,6 @@ def _lesson(error: Exception, data: Data) -> MixwellError | None:
     if isinstance(error, IndexError):
         return ModelError(f"An index is out of range ({place}): {said}. Python counts from 0.")
     return None
-
-
-def _installed(path: str) -> bool:
-    return is_library_file(path) or "-packages" in path or path.endswith("contextlib.py")
 
 
 def _reachable(function: Any) -> Iterator[tuple[str, Any]]:

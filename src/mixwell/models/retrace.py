@@ -22,7 +22,7 @@ class Retracer:
         key = key or form(model, data)
         if (known := self._recordings.get(key)) is None:
             target = make_target(model, keep=keep)
-            if key is not None and not target.recording.concrete:
+            if key is not None and target.recording.reusable and not target.recording.concrete:
                 self._recordings[key] = target.recording
             return target
         trace = known.trace.with_arguments([source.array for source in data.sources])

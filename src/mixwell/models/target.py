@@ -21,6 +21,7 @@ from mixwell.models.bare import as_model
 from mixwell.models.blackbox import Call
 from mixwell.models.density import DensityContext
 from mixwell.models.model import Model, refuse_uncalled
+from mixwell.models.plain_data import check_plain
 from mixwell.models.positions import example_of
 from mixwell.models.recording import Recording, record
 from mixwell.models.sites import Site
@@ -230,6 +231,7 @@ def make_target(
         )
     recording = record(model, lambda tape: DensityContext(tape, model.coords), written)
     _check_coords(recording, model.coords)
+    check_plain(model, recording)
     return Target(model, recording, keep, written is not None, named, data)
 
 

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from mixwell.core import forks
 from mixwell.engine import machine
 from mixwell.kernels.composite import Composite
-from mixwell.run import device, executors
+from mixwell.run import device
 from mixwell.run.job import Job
 
 FASTER = "XLA is faster"
@@ -48,7 +49,7 @@ def on_faster_backend(job: Job) -> Job:
     density = job.density()
     if density.backend != "native" or density.work < _LEAST_WORK:
         return job
-    if executors.forked or device.gpu() is not None:  # XLA would hang, or not be on the CPU.
+    if forks.forked or device.gpu() is not None:  # XLA would hang, or not be on the CPU.
         return job
     width = machine.host().width
     traced = jax.make_jaxpr(density.point)(target.data, np.zeros(target.layout.size))

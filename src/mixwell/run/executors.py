@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from typing import Any, NamedTuple
 
+from mixwell.core import forks
 from mixwell.core.errors import ArgumentError, MixwellError
 from mixwell.engine.keys import digest, is_one_off
 from mixwell.models import Target
@@ -23,8 +24,6 @@ _INSTALLED = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib",
 
 _opened: collections.OrderedDict[str, Any] = collections.OrderedDict()
 _lock = threading.Lock()
-# XLA's threads do not survive a fork, and a process that waits for them waits for ever.
-forked = False
 
 
 def as_executor(executor: Any) -> Executor | None:
@@ -112,7 +111,7 @@ def mark(target: Target) -> str:
 
 
 def refuse_xla_after_fork(uses_xla: bool) -> None:
-    if uses_xla and forked:
+    if uses_xla and forks.forked:
         raise ArgumentError(
             "This model runs through XLA, which hangs in a forked process. Make the executor with "
             '`mp_context=multiprocessing.get_context("spawn")`.'
@@ -129,8 +128,8 @@ def warn_of_loss(error: BaseException) -> None:
 
 
 def _after_fork() -> None:
-    global _lock, forked
-    _lock, forked = threading.Lock(), True
+    global _lock
+    _lock = threading.Lock()
     _opened.clear()
 
 

@@ -5,6 +5,7 @@ import pickle
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
 
+from mixwell.core import forks
 from mixwell.core.errors import MixwellError
 from mixwell.run import executors
 from mixwell.run.cases import Case, Result, Take, functions_of, reunited, task_size
@@ -55,9 +56,9 @@ def _fit_all(task: bytes) -> bytes:
     """In a worker."""
     options, backend, cases = executors.unpacked(task)
     executors.refuse_xla_after_fork(backend == "xla")
-    if executors.forked:
+    if forks.forked:
         options["backend"] = "native"
-    fitter = Fitter(options, verify=not executors.forked)
+    fitter = Fitter(options, verify=not forks.forked)
     return executors.packed([_portable(fitter.fit([x], 1)[0]) for x in cases], functions_of(cases))
 
 
