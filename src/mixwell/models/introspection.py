@@ -3,9 +3,10 @@
 import dis
 import enum
 import gc
+import inspect
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -29,6 +30,22 @@ class Risk(enum.Enum):
 
 def is_installed(path: str) -> bool:
     return is_library_file(path) or "-packages" in path or path.endswith("contextlib.py")
+
+
+def reachable(function: Any, names: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
+    """The variables that a function may capture: quick to list, and perhaps too many.
+
+    Its globals are those among `names`, by default the names in its own code.
+    """
+    if inspect.isfunction(function):
+        space, code = function.__globals__, function.__code__
+        yield from ((name, space[name]) for name in names or code.co_names if name in space)
+        cells: Sequence[Any] = function.__closure__ or ()
+        for name, cell in zip(code.co_freevars, cells, strict=True):
+            try:
+                yield name, cell.cell_contents
+            except ValueError:
+                continue
 
 
 def risk_of(function: Any, arguments: Any) -> Risk:
@@ -85,8 +102,7 @@ def _has_try(operations: bytes) -> bool:
 
 def _globals(function: FunctionType, names: set[str]) -> list[Any]:
     """All that these names may stand for in a function, or in the modules that it uses."""
-    found = [function.__globals__[name] for name in names & function.__globals__.keys()]
-    found += [x for cell in function.__closure__ or () for x in gc.get_referents(cell)]
+    found = [value for _, value in reachable(function, names)]
     opened = set()
     for value in found:  # It grows, as a module may hold a module.
         if issubclass(type(value), ModuleType) and value not in opened:

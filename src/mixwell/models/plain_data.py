@@ -4,7 +4,7 @@ Most Python that needs a value raises an error for a tracer, and the model is th
 data. But `isinstance(x, float)` is just false, and `np.array_equal` catches the error.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,9 @@ from mixwell.models.context import Context
 from mixwell.models.introspection import Risk, risk_of
 from mixwell.models.model import Model
 from mixwell.models.recording import Recording
-from mixwell.models.sites import leaves_in, thaw
+from mixwell.models.sites import Output, leaves_in
 
-# No further out than chains start, where an adaptive solver in the model might take very long.
+# Within the range that chains start from. Further out, an adaptive solver might take very long.
 _SCALES = (0.5, 2.0, -2.0)
 # The two runs round differently, as NumPy does some of the work of one.
 _TOLERANCE = 1e-6
@@ -82,14 +82,19 @@ class _Outline:
         arrays = [] if plain else [source.array for source in recording.data.sources]
         self._trace = trace(run, arrays, captures_data=bool(plain))
 
-    def numbers(self, scale: float) -> Iterator[tuple[str, list[Any]]]:
+    def numbers(self, scale: float) -> dict[str, list[Any]]:
         """Each site's value and parameters, at one arbitrary position."""
         unknowns = [
             self._position(number, shape, scale) for number, shape in enumerate(self._shapes)
         ]
-        for name, site in self.sites.items():
-            leaves = leaves_in(thaw(self._trace, site.distribution, unknowns))
-            yield name, [*self._trace.compute([site.value], unknowns), *leaves]
+        parts = {n: [Output(s.value), *leaves_in(s.distribution)] for n, s in self.sites.items()}
+        # In one pass: each site may depend on all those before it.
+        outputs = [x.number for part in parts.values() for x in part if isinstance(x, Output)]
+        known = dict(zip(outputs, self._trace.compute(outputs, unknowns), strict=True))
+        return {
+            name: [known[x.number] if isinstance(x, Output) else x for x in part]
+            for name, part in parts.items()
+        }
 
     @staticmethod
     def _position(number: int, shape: Shape, scale: float) -> np.ndarray:
@@ -101,7 +106,7 @@ def _difference(model: Model, recording: Recording) -> str | None:
     data = recording.data
     try:
         traced = _Outline(model, recording)
-        expected = [dict(traced.numbers(scale)) for scale in _SCALES]
+        expected = [traced.numbers(scale) for scale in _SCALES]
     except Exception:  # It need not run at arbitrary positions, and there is nothing to compare.
         return None
     try:
@@ -110,16 +115,15 @@ def _difference(model: Model, recording: Recording) -> str | None:
         except (AttributeError, TypeError):  # Code for JAX may treat a number as an array.
             numbers = [x if np.ndim(x) else np.asarray(x)[()] for x in data.concrete()]
             plain = _Outline(model, recording, numbers)
-        found = [dict(plain.numbers(scale)) for scale in _SCALES]
+        found = [plain.numbers(scale) for scale in _SCALES]
     except Exception as error:
         return f"with their plain values it raises {type(error).__name__} ({error})"
     if (names := list(plain.sites)) != list(traced.sites):
         return f"with their plain values it declares {names}, and not {list(traced.sites)}"
     for name, site in plain.sites.items():
         alike = (site.kind, site.family) == (traced.sites[name].kind, traced.sites[name].family)
-        if not (
-            alike and all(_same(a[name], b[name]) for a, b in zip(found, expected, strict=True))
-        ):
+        agreements = (_same(a[name], b[name]) for a, b in zip(found, expected, strict=True))
+        if not (alike and all(agreements)):
             return f"with their plain values `{name}` is different"
     return None
 

@@ -4,7 +4,7 @@ import dis
 import inspect
 import linecache
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from mixwell.engine.keys import digest
 from mixwell.engine.tracing import Tape, Trace, trace
 from mixwell.models.context import Context
 from mixwell.models.data import TEXT_REMEDY, Data, Source, is_narrow, repeated_columns, to_array
-from mixwell.models.introspection import is_installed
+from mixwell.models.introspection import is_installed, reachable
 from mixwell.models.model import Model
 from mixwell.models.sites import Site
 
@@ -63,7 +63,7 @@ class Recording:
     def problems(self) -> list[Problem]:
         """What is known to be wrong before any draw is made."""
         names = [source.name for source in self.data.sources if source.narrow] + self.narrow
-        if any(is_narrow(value) for _, value in _reachable(self.written)):
+        if any(is_narrow(value) for _, value in reachable(self.written)):
             names += [name for name, value in _captured(self.written).items() if is_narrow(value)]
         if names:
             found = f"{', '.join(f'`{name}`' for name in dict.fromkeys(names))}: float32 data"
@@ -195,19 +195,6 @@ def _lesson(error: Exception, data: Data) -> MixwellError | None:
     return None
 
 
-def _reachable(function: Any) -> Iterator[tuple[str, Any]]:
-    """The variables that a function may capture: quick to list, and perhaps too many."""
-    if inspect.isfunction(function):
-        space = function.__globals__
-        yield from ((name, space[name]) for name in function.__code__.co_names if name in space)
-        cells: Sequence[Any] = function.__closure__ or ()
-        for name, cell in zip(function.__code__.co_freevars, cells, strict=True):
-            try:
-                yield name, cell.cell_contents
-            except ValueError:
-                continue
-
-
 def _captured(function: Any) -> dict[str, Any]:
     """The arrays and data frames that a function reads from outside itself, by name."""
     if not inspect.isfunction(function):
@@ -216,7 +203,7 @@ def _captured(function: Any) -> dict[str, Any]:
     loaded = {i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"}
     return {
         name: value
-        for name, value in _reachable(function)
+        for name, value in reachable(function)
         if name in (*loaded, *code.co_freevars)
         and not isinstance(value, type | jax.core.Tracer)
         and to_array(value) is not None
