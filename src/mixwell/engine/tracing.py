@@ -16,7 +16,7 @@ import jax
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
-from mixwell.engine import audit
+from mixwell.engine import audit, integers
 from mixwell.engine.dataflow import UNKNOWN, Dataflow, Stage, Summand
 from mixwell.engine.evaluate import concrete, evaluate
 from mixwell.engine.fingerprint import fingerprint
@@ -141,6 +141,7 @@ class _Analysis:
         self.blind = audit.blind_to_nan(flow, live, self.inputs)
         self.narrow = audit.narrow_operation(flow, live)
         self.indices = audit.index_uses(flow, live)
+        self.suspects = integers.suspects(flow, live)
         self.residuals: dict[tuple[Any, ...], Residual] = {}
         self.sums: dict[tuple[int, ...], list[Sum]] = {}
         # After the function's own outputs come all its values, so that any can be asked for.
@@ -263,6 +264,16 @@ class Trace:
                 inputs = self._inputs_behind([use.slot])
                 place = self._analyse().indices[number].operation.place
                 yield StrayIndex(values, tuple(first.tolist()), use.length, inputs, place)
+
+    def wrong_integer(self) -> tuple[integers.Fault, list[int], str] | None:
+        """The first integer with no right value that an output may use; its inputs; its line."""
+        analysis = self._analysis
+        outputs = analysis.outputs[: analysis.inner]
+        fault = integers.first_fault(self._flow, analysis.suspects, outputs, dict(self._known))
+        if fault is None:
+            return None
+        place = self._analyse().flow.makers[fault.slot].place
+        return fault, self._inputs_behind([fault.slot]), place
 
     def unguarded_nans(self) -> list[int]:
         """The places in `inputs` of arrays with a NaN that the function uses and never tests."""

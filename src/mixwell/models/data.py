@@ -10,6 +10,7 @@ import numpy as np
 
 from mixwell.core.errors import DataError
 from mixwell.core.support.arrays import is_traced, namespace
+from mixwell.models import wraparound
 
 # Gives an argument back, with the given arrays in place of those that were found in it.
 Rebuild = Callable[[Sequence[Any]], Any]
@@ -217,6 +218,8 @@ class Concrete(np.ndarray):
         return super().__getitem__(key)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        if context is not None:
+            wraparound.watch(array, *context[:2])
         return np.asarray(array)[()] if array.ndim == 0 else array.view(Concrete)
 
     def _check_as_index(self, length: int) -> None:

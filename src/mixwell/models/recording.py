@@ -15,6 +15,7 @@ from mixwell.core.errors import DataError, MixwellError, ModelError
 from mixwell.core.results import Problem
 from mixwell.engine.keys import digest
 from mixwell.engine.tracing import Tape, Trace, trace
+from mixwell.models import wraparound
 from mixwell.models.context import Context
 from mixwell.models.data import TEXT_REMEDY, Data, Source, is_narrow, repeated_columns, to_array
 from mixwell.models.introspection import is_installed, reachable
@@ -27,12 +28,18 @@ _NEEDS_VALUES = (
     jax.errors.TracerIntegerConversionError,
     jax.errors.NonConcreteBooleanIndexError,
 )
+_INTEGER_FAULTS = {
+    "overflow": ("overflows", "Compute with floats, as in `x.astype(float) ** 6` or `2.0 ** k`"),
+    "negative power": ("takes a negative power", "Make the base a float, as in `10.0 ** k`"),
+    "zero divisor": ("divides by zero", "Drop such rows, or write `jnp.where(n != 0, k // n, 0)`"),
+}
 
 
 @dataclass
 class Recording:
     """One trace of a model. `written` is the user's function, in which captured data have names.
 
+    `overflows` are lines at which NumPy's integers overflowed, in a `concrete` trace.
     `doubts` and `reusable`, which is for other data of the same shapes, are set by `check_plain`.
     """
 
@@ -42,6 +49,7 @@ class Recording:
     written: Any
     concrete: bool
     narrow: list[str]
+    overflows: list[str]
     doubts: list[Problem] = field(default_factory=list)
     reusable: bool = True
 
@@ -62,6 +70,24 @@ class Recording:
 
     def problems(self) -> list[Problem]:
         """What is known to be wrong before any draw is made."""
+        return [*self.doubts, *self._wrong_integers(), *self._few_digits()]
+
+    def _wrong_integers(self) -> list[Problem]:
+        subject, row = "Integer arithmetic", ""
+        if self.overflows:
+            cause, place = "overflow", self.overflows[0]
+        elif found := self.trace.wrong_integer():
+            (_, cause, shape, where), inputs, place = found
+            sources = [source for source in map(self.source, inputs) if source is not None]
+            subject += f" on {', '.join(f'`{s.name}`' for s in sources[:6])}" * bool(sources)
+            row = next((s.row(where) for s in sources if s.array.shape == shape), "")
+        else:
+            return []
+        fault, remedy = _INTEGER_FAULTS[cause]
+        message = f"{subject} {fault}{row} ({place}), so the model has a wrong number. {remedy}."
+        return [Problem("integer_arithmetic", message)]
+
+    def _few_digits(self) -> list[Problem]:
         names = [source.name for source in self.data.sources if source.narrow] + self.narrow
         if any(is_narrow(value) for _, value in reachable(self.written)):
             names += [name for name, value in _captured(self.written).items() if is_narrow(value)]
@@ -70,13 +96,13 @@ class Recording:
         elif place := self.trace.float32_place:
             found = f"A float32 value is used at {place}"
         else:
-            return list(self.doubts)
+            return []
         message = (
             f"{found}, good to only 7 digits. `jax.numpy` makes float32 outside mixwell's calls, "
             "so build data and constants with NumPy, as float64, or make them inside the model; "
             "and ask for no float32 there."
         )
-        return [*self.doubts, Problem("float32", message)]
+        return [Problem("float32", message)]
 
 
 def record(model: Model, make_context: Callable[[Tape], Context], written: Any = None) -> Recording:
@@ -100,10 +126,12 @@ def record(model: Model, make_context: Callable[[Tape], Context], written: Any =
                 model.run(contexts[0], arguments)
 
         arrays = [] if concrete else [source.array for source in data.sources]
-        traced = trace(run, arrays, captures_data=concrete)
+        with wraparound.overflows() as overflows:
+            traced = trace(run, arrays, captures_data=concrete)
         sites, narrow = list(contexts[0]._sites.values()), contexts[0]._narrow
         traced.key = digest(traced.key, [site.roles for site in sites])
-        return Recording(traced, sites, data, written or model.function, concrete, narrow)
+        function = written or model.function
+        return Recording(traced, sites, data, function, concrete, narrow, overflows)
 
     try:
         recording = attempt(concrete=False)

@@ -1,0 +1,162 @@
+"""Integer arithmetic on data gives the exact answer, or else a problem."""
+
+import inspect
+import operator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import mixwell as mw
+from mixwell import dist
+from mixwell.core.precision import float64
+from mixwell.models import make_target
+
+LARGEST = 2**63 - 1
+
+
+def shifted(function, a, b=(0, 0), plain=False):
+    @mw.model
+    def model(m, a, b):
+        if plain:
+            int(a[0])  # It needs a value, so the model is run on NumPy's arrays.
+        x = m.draw("x", dist.Normal(0, 1))
+        takes_x = "x" in inspect.signature(function).parameters
+        m.keep("value", function(a, b, x) if takes_x else function(a, b))
+
+    return model(a, b)
+
+
+@float64
+def messages(model):
+    problems = make_target(model).problems
+    return [problem.message for problem in problems if problem.code == "integer_arithmetic"]
+
+
+def found(function, a, b=(0, 0), plain=False):
+    return messages(shifted(function, np.array(a), np.array(b), plain))
+
+
+WRONG = {
+    "floor division": (lambda a, b: a // b, [7, 8], [2, 0], "divides by zero at row 1"),
+    "remainder": (lambda a, b: a % b, [7, 8], [2, 0], "divides by zero at row 1"),
+    "fmod": (lambda a, b: jnp.fmod(a, b), [7, 8], [0, 2], "divides by zero at row 0"),
+    "divmod": (lambda a, b: jnp.divmod(a, b)[0], [7, 8], [2, 0], "divides by zero at row 1"),
+    "dilution": (lambda a, b: 10**-b, [0, 0], [0, 3], "`b` takes a negative power at row 1"),
+    "halving": (lambda a, b: a**b, [2, 2], [-2, 1], "takes a negative power at row 0"),
+    "power of zero": (lambda a, b: a**b, [0, 0], [2, -2], "takes a negative power at row 1"),
+    "constants": (lambda a, b: 2 ** -jnp.arange(3), [0], [0], "arithmetic takes a negative"),
+    "years": (lambda a, b: a**6 / 1e19, [20, 2020], [0], "on `a` overflows at row 1"),
+    "power": (lambda a, b: a**b, [10, 10], [18, 19], "`a`, `b` overflows at row 1"),
+    "seventh bit": (lambda a, b: 2**b, [0], [3, 64], "overflows at row 1"),
+    "product": (lambda a, b: a * b, [2**32, 2**32], [2**31 - 1, 2**31], "overflows at row 1"),
+    "square": (lambda a, b: jnp.square(a), [3, 2**32], [0], "overflows at row 1"),
+    "addition": (lambda a, b: a + b, [LARGEST, LARGEST], [0, 1], "overflows at row 1"),
+    "subtraction": (lambda a, b: b - a, [LARGEST, LARGEST], [-1, -2], "overflows at row 1"),
+    "shift": (lambda a, b: a << b, [1, 1], [62, 63], "overflows at row 1"),
+    "factorial": (lambda a, b: jnp.cumprod(a), range(1, 23), [0], "overflows at row 20"),
+    "prod": (lambda a, b: a.prod(), range(1, 23), [0], "overflows ("),
+    "sum": (lambda a, b: a.sum(), [2**62, 2**62], [0], "overflows ("),
+    "cumsum": (lambda a, b: a.cumsum(), [2**62, 2**62], [0], "overflows at row 1"),
+    "dot": (lambda a, b: a @ a, [2**32, 1], [0], "overflows ("),
+    "groups": (lambda a, b: jax.ops.segment_sum(a, b, 1), [2**62] * 2, [0, 0], "overflows ("),
+    "narrowing": (lambda a, b: a.astype("int32"), [2**31 - 1, 2**31], [0], "overflows at row 1"),
+    "wrong mask": (lambda a, b: jnp.where(a > 0, a // b, 0), [0, 8], [0, 0], "zero at row 1"),
+    "unknown mask": (lambda a, b, x: jnp.where(x > 9, a // b, 0), [7, 8], [2, 0], "zero at row 1"),
+    "unknown factor": (lambda a, b, x: x * (a // b), [7, 8], [2, 0], "zero at row 1"),
+    "as a mask": (lambda a, b: jnp.where(a // b > 1, 1, 0), [7, 8], [2, 0], "zero at row 1"),
+    "picked": (lambda a, b: (a // b)[a - 1], [2, 2], [2, 0], "zero at row 1"),
+    "summed first": (lambda a, b: jnp.where(b > 0, (a // b).sum(), 0), [7, 8], [2, 0], "by zero"),
+}
+
+RIGHT = {
+    "masked": (lambda a, b: jnp.where(b != 0, a // b, 0), [7, 8], [2, 0]),
+    "masked late": (lambda a, b, x: jnp.where(b != 0, jnp.exp(x * (a % b)), x), [7, 8], [2, 0]),
+    "guarded divisor": (lambda a, b: a % jnp.where(b == 0, 1, b), [7, 8], [2, 0]),
+    "sliced off": (lambda a, b: (a // b)[:1], [7, 8], [2, 0]),
+    "not picked": (lambda a, b: (a // b)[a - 1], [1, 1], [2, 0]),
+    "overwritten": (lambda a, b: (a // b).at[1].set(0), [7, 8], [2, 0]),
+    "unused": (lambda a, b: [a // b, a][1], [7, 8], [2, 0]),
+    "signs": (lambda a, b: a**b, [-1, 1, -1, 0], [-3, -3, 65, 64]),
+    "masked power": (lambda a, b: jnp.where(b >= 0, 10**b, 0), [0], [18, -1]),
+    "floats": (lambda a, b: a.astype(float) ** 6 * 10.0**-b, [20, 2020], [0, 3]),
+    "true division": (lambda a, b: a / b, [7, 8], [2, 4]),
+    "hash": (lambda a, b: a.astype("uint64") * a.astype("uint64"), [2**40, 1], [0]),
+    "no rows": (lambda a, b: a[:0] // b[:0], [7], [0]),
+    "like a power": (lambda a, b: (a == 0) & (b != 0), [2, 2], [-1, 99]),
+}
+
+
+@pytest.mark.parametrize("case", WRONG)
+def test_a_wrong_integer_is_a_problem(case):
+    function, a, b, words = WRONG[case]
+    (message,) = found(function, a, b)
+    assert words in message
+    assert f"{__file__}, line {function.__code__.co_firstlineno})" in message
+
+
+@pytest.mark.parametrize("case", RIGHT)
+def test_a_right_or_unused_integer_is_none(case):
+    assert found(*RIGHT[case]) == []
+
+
+@pytest.mark.parametrize("case", ["years", "power", "product", "addition", "subtraction", "dot"])
+def test_overflow_in_numpy(case):
+    function, a, b, _ = WRONG[case]
+    (message,) = found(function, a, b, plain=True)
+    assert f"overflows ({__file__}, line {function.__code__.co_firstlineno})" in message
+    assert found(function, [3, 4], [5, 6], plain=True) == []
+
+
+def test_numpy_in_place_or_by_pairs_is_no_overflow():
+    def in_place(a, b):
+        a *= a
+        return a
+
+    assert found(in_place, [2**31, 1], plain=True) == []
+    assert found(lambda a, b: np.multiply.outer(a, b), [2**31, 1], [1, 2, 3], plain=True) == []
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "floordiv", "mod", "pow"])
+def test_there_is_a_problem_just_where_python_has_no_such_integer(name):
+    function, rng = getattr(operator, name), np.random.default_rng(0)
+    edges = [0, 1, -1, 2, -2, 10, 2**31, 2**32, 3037000499, 3037000500, 2**62, LARGEST, -LARGEST]
+    seconds = [-64, -2, -1, 0, 1, 2, 18, 19, 62, 63, 64, 65, 128] if name == "pow" else edges
+    outcomes = set()
+    for a, b in zip(
+        rng.choice(edges, 120).tolist(), rng.choice(seconds, 120).tolist(), strict=True
+    ):
+        try:
+            exact = function(a, b)
+            fits = -LARGEST - 1 <= exact <= LARGEST and not (name == "pow" and b < 0 < abs(a) - 1)
+        except ZeroDivisionError:
+            fits = False
+        assert (found(function, [a], [b]) == []) == fits, (a, b)
+        outcomes.add(fits)
+    assert outcomes == {True, False}
+
+
+@mw.model
+def diluted(m, steps, y=None):
+    strength = m.draw("strength", dist.Normal(0, 1))
+    m.observe("y", dist.Normal(strength * (2**steps > 0), 1), y)
+
+
+def test_fits_and_simulations_warn_with_the_rows_label():
+    steps = pd.Series([1, -2], index=["neat", "quarter"])
+    words = r"`steps` takes a negative power at row 1 \(label 'quarter'\)"
+    with pytest.warns(mw.SamplingWarning, match=words):
+        fit = mw.sample(diluted(steps, np.zeros(2)), seed=1)
+    assert [problem.code for problem in fit.problems] == ["integer_arithmetic"]
+    with pytest.warns(mw.SamplingWarning, match=words):
+        mw.draw(diluted(steps), 10, seed=1)
+
+
+def test_each_of_many_data_sets_has_its_own_verdict():
+    sets = [diluted(np.array([1, last]), np.zeros(2)) for last in (2, -2, 3)]
+    with pytest.warns(mw.SamplingWarning, match="integer_arithmetic"):
+        fits = mw.sample_many(sets, seed=1)
+    codes = [[problem.code for problem in fits[k].problems] for k in range(3)]
+    assert codes == [[], ["integer_arithmetic"], []]
