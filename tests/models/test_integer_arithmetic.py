@@ -138,6 +138,20 @@ def test_there_is_a_problem_just_where_python_has_no_such_integer(name):
     assert outcomes == {True, False}
 
 
+@pytest.mark.parametrize("plain", [False, True])
+def test_unsigned_data_must_fit(plain):
+    def check(last):
+        return found(lambda a, b: a * 1.0, np.array([1, last], np.uint64), plain=plain)
+
+    assert check(LARGEST) == []
+    (message,) = check(LARGEST + 1)
+    assert "`a` is too large for int64 at row 1" in message
+
+
+def test_unsigned_data_that_are_not_used_need_not_fit():
+    assert found(lambda a, b: b, np.array([1, LARGEST + 1], np.uint64)) == []
+
+
 @mw.model
 def diluted(m, steps, y=None):
     strength = m.draw("strength", dist.Normal(0, 1))

@@ -28,6 +28,7 @@ class Source(NamedTuple):
     array: np.ndarray
     labels: Any = None
     narrow: bool = False
+    wrapped: bool = False  # Whether it was unsigned, and some of it does not fit in int64.
 
     def row(self, where: Sequence[int]) -> str:
         """Words for one element, such as " at row 3 (label 'b')"; none for a single number."""
@@ -39,15 +40,26 @@ class Source(NamedTuple):
         return text
 
 
+class Axis(NamedTuple):
+    """Labels along one axis of some data, named by their places, or of some sites, by name."""
+
+    name: str
+    labels: Any
+    owners: Sequence[int | str]
+
+
 class Data:
     """The arrays in a model's arguments, as float64, int64 or bool copies.
 
     Ints, bools, strings, None, arrays of text and objects of other classes are left as they are.
+    `axes` are those with labels. `matrices` gains the columns of each frame that a model stacks.
     """
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
         self.sources: list[Source] = []
         self.text: list[str] = []
+        self.axes: list[Axis] = []
+        self.matrices: dict[Any, Axis] = {}
         self._parts = {name: self._read(name, value) for name, value in arguments.items()}
 
     def rebuild(self, arrays: Sequence[Any]) -> dict[str, Any]:
@@ -64,13 +76,7 @@ class Data:
         if value is None or isinstance(value, int | str):
             return lambda _: value
         if _is_frame(value):
-            for key in repeated_columns(value):
-                raise DataError(
-                    f"The data frame `{name}` has more than one column named {key!r:.80}. Rename "
-                    "or drop the others, or pass `.to_numpy()` if the model needs only a matrix."
-                )
-            columns = {key: self._read(f"{name}[{key!r}]", value[key]) for key in value.columns}
-            return lambda arrays: Table({k: c(arrays) for k, c in columns.items()}, len(value))
+            return self._read_frame(name, value)
         if isinstance(value, Mapping):
             items = {key: self._read(f"{name}[{key!r}]", item) for key, item in value.items()}
             return lambda arrays: {key: item(arrays) for key, item in items.items()}
@@ -78,7 +84,14 @@ class Data:
         if array is not None and array.dtype.kind in "biuf":
             place, labels = len(self.sources), getattr(value, "index", None)
             labels = labels if hasattr(labels, "names") else None
-            self.sources.append(Source(name, widen(array), labels, is_narrow(array)))
+            wide = widen(array)
+            wrapped = array.dtype.kind == "u" and bool((wide < 0).any())
+            self.sources.append(Source(name, wide, labels, is_narrow(array), wrapped))
+            if labels is not None:
+                self.axes.append(Axis(f"`{name}`", labels, (place,)))
+            elif hasattr(type(value), "indexes"):  # An array of xarray.
+                for dim, index in value.indexes.items():
+                    self.axes.append(Axis(f"`{name}` along `{dim}`", index, (place,)))
             return lambda arrays: arrays[place]
         if isinstance(value, list | tuple):
             parts = [self._read(f"{name}[{place}]", item) for place, item in enumerate(value)]
@@ -87,6 +100,21 @@ class Data:
         if array is not None:
             self.text.append(name)
         return lambda _: value if array is None else array
+
+    def _read_frame(self, name: str, frame: Any) -> Rebuild:
+        for key in repeated_columns(frame):
+            raise DataError(
+                f"The data frame `{name}` has more than one column named {key!r:.80}. Rename "
+                "or drop the others, or pass `.to_numpy()` if the model needs only a matrix."
+            )
+        first = len(self.sources)
+        columns = {key: self._read(f"{name}[{key!r}]", frame[key]) for key in frame.columns}
+        places, matrices = range(first, len(self.sources)), self.matrices
+
+        def stacked(keys: list[Any]) -> None:
+            matrices[name, *keys] = Axis(f"the columns of `{name}`", keys, places)
+
+        return lambda arrays: Table({k: c(arrays) for k, c in columns.items()}, len(frame), stacked)
 
 
 def _is_frame(value: Any) -> bool:
@@ -115,8 +143,8 @@ def to_array(value: Any) -> np.ndarray | None:
         return array.astype(np.float32)
     if array.dtype.kind != "O" or array.size == 0:
         return array
-    items = [np.nan if _is_missing(item) else item for item in array.flat]
-    if all(map(_is_missing, array.flat)) and isinstance(value, list | tuple):
+    items = [np.nan if is_missing(item) else item for item in array.flat]
+    if all(map(is_missing, array.flat)) and isinstance(value, list | tuple):
         return None
     if all(isinstance(item, int | float | np.number | np.bool_) for item in items):
         return np.reshape(items, array.shape)
@@ -125,7 +153,7 @@ def to_array(value: Any) -> np.ndarray | None:
     return array
 
 
-def _is_missing(item: Any) -> bool:
+def is_missing(item: Any) -> bool:
     return item is None or type(item).__name__ == "NAType"
 
 
@@ -143,16 +171,21 @@ _NARROW = (np.dtype(np.float32), np.dtype(np.float16), np.dtype(jnp.bfloat16))
 
 
 class Table:
-    """What a model sees of a data frame: its columns, as arrays."""
+    """What a model sees of a data frame: its columns, as arrays.
 
-    def __init__(self, columns: dict[Any, Any], rows: int) -> None:
-        self._columns = columns
+    `stacked` is told the names of the columns of each matrix that is made of it.
+    """
+
+    def __init__(
+        self, columns: dict[Any, Any], rows: int, stacked: Callable[[list[Any]], None]
+    ) -> None:
+        self._columns, self._stacked = columns, stacked
         self.columns = list(columns)
         self.shape = (rows, len(columns))
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, list):
-            return Table({name: self[name] for name in key}, len(self))
+            return Table({name: self[name] for name in key}, len(self), self._stacked)
         if not isinstance(key, str | int) or key not in self._columns:
             raise DataError(
                 f"The data frame has no column {key!r:.80}; it has {self.columns}. Inside a model "
@@ -178,6 +211,7 @@ class Table:
 
     def to_numpy(self) -> Any:
         """The matrix of all columns."""
+        self._stacked(list(self._columns))
         columns = list(self._columns.values())
         return namespace(*columns).stack(columns, axis=1)
 

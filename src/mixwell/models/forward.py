@@ -20,6 +20,7 @@ from mixwell.dist import Distribution, Truncated
 from mixwell.dist.univariate import Univariate
 from mixwell.engine.tracing import Residual, Tape
 from mixwell.models import faults
+from mixwell.models.alignment import misaligned
 from mixwell.models.context import Context
 from mixwell.models.model import Model
 from mixwell.models.plain_data import check_plain
@@ -139,6 +140,7 @@ class Simulation:
         blank = [np.zeros((), np.uint64)] * len(_RANDOM)
         faults.check_data(recording, model.coords, blank + [v[0] for v in self.taken.values()])
         check_plain(model, recording)
+        self._coords = model.coords
 
     def problems(self) -> list[Problem]:
         """Those of the trace, and the factors that would reweight these draws, but cannot."""
@@ -149,7 +151,8 @@ class Simulation:
             "part of the likelihood and cannot be simulated. If it is meant to shape the prior, "
             "use `mw.sample` on the model without its observations."
         )
-        return recording.problems() + ([Problem("factor", message)] if factors else [])
+        found = recording.problems() + misaligned(recording, self._coords)
+        return found + ([Problem("factor", message)] if factors else [])
 
     def run(self, streams: Stream, backend: str, threads: int | None) -> dict[str, np.ndarray]:
         """One draw for each stream, of every value that was not taken from `given`."""

@@ -20,7 +20,7 @@ from mixwell.models.context import Context
 from mixwell.models.data import TEXT_REMEDY, Data, Source, is_narrow, repeated_columns, to_array
 from mixwell.models.introspection import is_installed, reachable
 from mixwell.models.model import Model
-from mixwell.models.sites import Site
+from mixwell.models.sites import Site, outputs_in
 
 _NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
@@ -74,6 +74,13 @@ class Recording:
 
     def _wrong_integers(self) -> list[Problem]:
         subject, row = "Integer arithmetic", ""
+        for source in filter(self._is_read, (s for s in self.data.sources if s.wrapped)):
+            row = source.row(np.argwhere(source.array < 0)[0].tolist())
+            message = (
+                f"`{source.name}` is too large for int64{row}, so the model has a wrong number. "
+                "Pass floats, or for identifiers their codes from `pandas.factorize`."
+            )
+            return [Problem("integer_arithmetic", message)]
         if self.overflows:
             cause, place = "overflow", self.overflows[0]
         elif found := self.trace.wrong_integer():
@@ -86,6 +93,10 @@ class Recording:
         fault, remedy = _INTEGER_FAULTS[cause]
         message = f"{subject} {fault}{row} ({place}), so the model has a wrong number. {remedy}."
         return [Problem("integer_arithmetic", message)]
+
+    def _is_read(self, source: Source) -> bool:
+        outputs = [n for site in self.sites for n in (site.value, *outputs_in(site.distribution))]
+        return self.concrete or any(self.source(n) is source for n in self.trace.inputs_of(outputs))
 
     def _few_digits(self) -> list[Problem]:
         names = [source.name for source in self.data.sources if source.narrow] + self.narrow

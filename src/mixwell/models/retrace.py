@@ -26,6 +26,7 @@ class Retracer:
                 self._recordings[key] = target.recording
             return target
         trace = known.trace.with_arguments([source.array for source in data.sources])
+        data.matrices.update(known.data.matrices)
         recording = dataclasses.replace(known, trace=trace, data=data)
         return Target(model, recording, keep, bare=False, named=True, argument=None)
 

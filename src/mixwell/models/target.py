@@ -17,6 +17,7 @@ from mixwell.core.support import Range, corr_cholesky, simplex
 from mixwell.engine.keys import digest
 from mixwell.engine.rewritten import Rewritten
 from mixwell.models import faults
+from mixwell.models.alignment import misaligned
 from mixwell.models.bare import as_model
 from mixwell.models.blackbox import Call
 from mixwell.models.density import DensityContext
@@ -187,7 +188,7 @@ class Target:
         self.observed = dict(zip(seen, trace.compute(list(seen.values())), strict=True))
         self.observed |= {s.name: s.incomplete for s in recording.sites if s.incomplete is not None}
         self.flat = () if bare else tuple(site.name for site in draws if _is_improper(site))
-        self.problems = recording.problems()
+        self.problems = recording.problems() + misaligned(recording, self.coords)
 
     def unknowns(self, position: np.ndarray) -> list[np.ndarray]:
         """Views of a concrete position: one unconstrained array for each variable."""
