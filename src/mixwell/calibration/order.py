@@ -7,7 +7,6 @@ import numpy as np
 from mixwell.core.errors import ModelError
 from mixwell.core.support.arrays import Shape
 from mixwell.models.recording import Recording
-from mixwell.models.sites import outputs_in
 from mixwell.run.labels import listed
 
 # Each step evaluates the whole model, so a series costs the square of its length.
@@ -55,7 +54,7 @@ def _follows(recording: Recording) -> np.ndarray:
     """[a, b]: whether site a's distribution depends on site b, directly or through others."""
     trace, sites = recording.trace, recording.of_kind("draw", "observe")
     labels = {k: np.full(site.shape, k) for k, site in enumerate(sites)}
-    outputs = [outputs_in(site.distribution) + outputs_in(site.support) for site in sites]
+    outputs = [site.parameters for site in sites]
     reaches = iter(trace.reach(labels, [output for own in outputs for output in own]))
     follows = np.zeros((len(sites), len(sites)), bool)
     for row, own in zip(follows, outputs, strict=True):

@@ -3,6 +3,7 @@
 Nothing is reordered, as position may be what was meant: pandas gives new rows new labels.
 """
 
+import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,6 @@ import numpy as np
 from mixwell.core.results import Problem
 from mixwell.models.data import Axis, is_missing
 from mixwell.models.recording import Recording
-from mixwell.models.sites import outputs_in
 
 # The shapes of what one site reads: data by their places, and sites by their names.
 _Reads = dict[int | str, tuple[int, ...]]
@@ -33,12 +33,11 @@ def misaligned(recording: Recording, coords: Mapping[str, np.ndarray]) -> list[P
         )
         for dim, labels in coords.items()
     ]
-    reads: list[_Reads] = []
+    reads = functools.cache(lambda: _reads(recording))
     for (one, some), (other, others) in _disagreements(axes, declared):
-        reads = reads or _reads(recording)
-        # Where data were plain arrays, the trace does not show what became of them.
         pairs = itertools.product(some, others)
-        for first, second in (x for x in pairs if recording.concrete or _meet(*x, reads)):
+        # Where data were plain arrays, the trace does not show what became of them.
+        for first, second in (x for x in pairs if recording.concrete or _meet(*x, reads())):
             place = next(k for k, (a, b) in enumerate(zip(one, other, strict=True)) if a != b)
             message = (
                 f"Labels disagree at position {place}, which is {str(one[place])!r:.80} in "
@@ -112,7 +111,7 @@ def _reads(recording: Recording) -> list[_Reads]:
     values = trace.dataflow([site.value for site in sites])[1]
     found = []
     for site in sites:
-        outputs = [site.value, *outputs_in(site.distribution), *outputs_in(site.support)]
+        outputs = [site.value, *site.parameters]
         flow, slots = trace.dataflow(outputs)
         read = {*slots, *(slot for step in flow.behind(slots)[0] for slot in step.inputs)}
         shapes: _Reads = {place: trace.inputs[place].shape for place in trace.inputs_of(outputs)}

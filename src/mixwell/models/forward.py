@@ -25,7 +25,7 @@ from mixwell.models.context import Context
 from mixwell.models.model import Model
 from mixwell.models.plain_data import check_plain
 from mixwell.models.recording import Recording, record
-from mixwell.models.sites import freeze, outputs_in
+from mixwell.models.sites import freeze
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -121,8 +121,7 @@ def record_forward(model: Model, given: Arrays, kind: type[ForwardContext]) -> R
     settled = {
         site.name
         for site in recording.of_kind("draw")
-        if site.support is not None
-        and not _is_random(recording, outputs_in(site.distribution) + outputs_in(site.support))
+        if site.support is not None and not _is_random(recording, site.parameters)
     }
     return run(settled) if settled else recording
 

@@ -66,6 +66,11 @@ class Site:
         return type(self.distribution).__name__
 
     @property
+    def parameters(self) -> list[int]:
+        """The outputs that its distribution and its support refer to."""
+        return outputs_in(self.distribution) + outputs_in(self.support)
+
+    @property
     def roles(self) -> tuple[Any, ...]:
         """What it makes of the trace's outputs, which the traced program itself does not show."""
         outputs = self.value, self.term, self.pointwise, self.legal, self.inside, self.free
