@@ -13,6 +13,7 @@ import mixwell as mw
 from mixwell import dist
 from mixwell.core.precision import float64
 from mixwell.models import make_target
+from mixwell.models.forward import ForwardContext, record_forward
 
 LARGEST = 2**63 - 1
 
@@ -174,3 +175,15 @@ def test_each_of_many_data_sets_has_its_own_verdict():
         fits = mw.sample_many(sets, seed=1)
     codes = [[problem.code for problem in fits[k].problems] for k in range(3)]
     assert codes == [[], ["integer_arithmetic"], []]
+
+
+@pytest.mark.parametrize(("last", "count"), [(LARGEST, 0), (LARGEST + 1, 1)])
+@float64
+def test_unsigned_data_must_fit_where_they_only_bound_a_prior_draw(last, count):
+    @mw.model
+    def capped(m, most):
+        mean = m.draw("mean", dist.Normal(0, 1))  # So `x` is cut by rejection.
+        m.draw("x", dist.Normal(mean, 1), shape=2, support=mw.support.interval(-1e30, most * 1.0))
+
+    recording = record_forward(capped(np.array([1, last], np.uint64)), {}, ForwardContext)
+    assert [problem.code for problem in recording.problems()] == ["integer_arithmetic"] * count

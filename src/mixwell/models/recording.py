@@ -20,7 +20,7 @@ from mixwell.models.context import Context
 from mixwell.models.data import TEXT_REMEDY, Data, Source, is_narrow, repeated_columns, to_array
 from mixwell.models.introspection import is_installed, reachable
 from mixwell.models.model import Model
-from mixwell.models.sites import Site, outputs_in
+from mixwell.models.sites import Site
 
 _NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
@@ -95,7 +95,7 @@ class Recording:
         return [Problem("integer_arithmetic", message)]
 
     def _is_read(self, source: Source) -> bool:
-        outputs = [n for site in self.sites for n in (site.value, *outputs_in(site.distribution))]
+        outputs = [n for site in self.sites for n in (site.value, *site.parameters)]
         return self.concrete or any(self.source(n) is source for n in self.trace.inputs_of(outputs))
 
     def _few_digits(self) -> list[Problem]:
