@@ -6,7 +6,7 @@ Nothing is reordered, as position may be what was meant: pandas gives new rows n
 import functools
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,13 @@ from mixwell.models.recording import Recording
 # The shapes of what one site reads: data by their places, and sites by their names.
 _Reads = dict[int | str, tuple[int, ...]]
 _Labels = tuple[Any, ...]
+# Orders of labels, each with the names of the axes that have it. Fits store these.
+Orders = list[tuple[list[str], _Labels]]
 
 
 def misaligned(recording: Recording, coords: Mapping[str, np.ndarray]) -> list[Problem]:
     """A problem for the first two axes that meet in the model, and whose labels disagree."""
-    axes = [*recording.data.axes, *recording.data.matrices.values()]
-    if not axes:
+    if not (axes := _axes(recording)):
         return []
     declared = [
         Axis(
@@ -38,15 +39,63 @@ def misaligned(recording: Recording, coords: Mapping[str, np.ndarray]) -> list[P
         pairs = itertools.product(some, others)
         # Where data were plain arrays, the trace does not show what became of them.
         for first, second in (x for x in pairs if recording.concrete or _meet(*x, reads())):
-            place = next(k for k, (a, b) in enumerate(zip(one, other, strict=True)) if a != b)
-            message = (
-                f"Labels disagree at position {place}, which is {str(one[place])!r:.80} in "
-                f"{first.name} but {str(other[place])!r:.80} in {second.name}. A model pairs "
-                "values by position, so put them in one order first, as with `.loc[labels]`. If "
-                "they are already paired rightly, pass `.to_numpy()`."
-            )
-            return [Problem("misaligned", message)]
+            return [_problem(one, first.name, other, second.name, "")]
     return []
+
+
+def orders_of(recording: Recording) -> Orders:
+    """The labels of the data's axes that are as long as an axis of an unknown."""
+    lengths = {length for site in recording.of_kind("draw") for length in site.shape}
+    runs = _runs([axis for axis in _axes(recording) if len(axis.labels) in lengths])
+    return [([axis.name for axis in run], _storable(run[0].labels)) for run in runs]
+
+
+def changed(recording: Recording, fitted: Orders, taken: Collection[str]) -> list[Problem]:
+    """A problem if an unknown that is `taken` from a fit meets other labels than it did there."""
+    reads = functools.cache(lambda: _reads(recording))
+    for run in _runs(_axes(recording)) if fitted else ():
+        length = len(run[0].labels)
+        owners = [s.name for s in recording.sites if s.name in taken and length in s.shape]
+        if not owners:
+            continue
+        now = _storable(run[0].labels)
+        agreed = {name for names, order in fitted if order == now for name in names}
+        others = {name: order for names, order in fitted if len(order) == length for name in names}
+        for axis in (x for x in run if x.name in others and x.name not in agreed):
+            before = others[axis.name]
+            # Rows that are merely counted have no names that could differ, but they have an order.
+            if tuple(range(length)) in (before, now) and set(before) != set(now):
+                continue
+            if recording.concrete or _meet(Axis("", now, owners), axis, reads()):
+                remedy = " If they are new groups, name their unknowns in `new=`."
+                return [_problem(now, axis.name, before, "the data of the fit", remedy)]
+    return []
+
+
+def _problem(one: _Labels, first: str, other: _Labels, second: str, remedy: str) -> Problem:
+    place = next(k for k, (a, b) in enumerate(zip(one, other, strict=True)) if a != b)
+    message = (
+        f"Labels disagree at position {place}, which is {str(one[place])!r:.80} in {first} but "
+        f"{str(other[place])!r:.80} in {second}. A model pairs values by position, so put them in "
+        f"one order first, as with `.loc[labels]`.{remedy} If they are already paired rightly, "
+        "pass `.to_numpy()`."
+    )
+    return Problem("misaligned", message)
+
+
+def _axes(recording: Recording) -> list[Axis]:
+    return [*recording.data.axes, *recording.data.matrices.values()]
+
+
+def _runs(axes: Sequence[Axis]) -> list[list[Axis]]:
+    """Neighbours with equal indexes, such as a frame's columns. Only the first need be read."""
+    runs: list[list[Axis]] = []
+    for axis in axes:
+        if runs and hasattr(axis.labels, "equals") and axis.labels.equals(runs[-1][0].labels):
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    return runs
 
 
 def _disagreements(
@@ -54,12 +103,8 @@ def _disagreements(
 ) -> Iterator[tuple[tuple[_Labels, list[Axis]], ...]]:
     """Pairs of orders, each with its axes. Two orders that were both declared are both meant."""
     runs: dict[int, list[list[Axis]]] = defaultdict(list)
-    for axis in axes:  # The columns of a frame make one run, and need not be read.
-        alike = runs[len(axis.labels)]
-        if alike and hasattr(axis.labels, "equals") and axis.labels.equals(alike[-1][0].labels):
-            alike[-1].append(axis)
-        else:
-            alike.append([axis])
+    for run in _runs(sorted(axes, key=lambda axis: len(axis.labels))):
+        runs[len(run[0].labels)].append(run)
     for length, alike in runs.items():
         named = [axis for axis in declared if len(axis.labels) == length]
         if len(alike) + len(named) < 2:
@@ -83,6 +128,12 @@ def _plain(labels: Any) -> _Labels:
         dated = array.dtype.kind in "mM"
         labels = (array.astype(f"{array.dtype.char}8[us]") if dated else array).tolist()
     return _comparable(tuple(labels))
+
+
+def _storable(labels: Any) -> _Labels:
+    """Numbers, text and None, which come back from a file as they were."""
+    items = (x.item() if isinstance(x, np.generic) else x for x in _plain(labels))
+    return tuple(x if x is None or isinstance(x, int | float | str) else str(x) for x in items)
 
 
 def _comparable(label: Any) -> Any:

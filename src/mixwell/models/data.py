@@ -41,7 +41,10 @@ class Source(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """Labels along one axis of some data, named by their places, or of some sites, by name."""
+    """Labels along one axis of some data, named by their places, or of some sites, by name.
+
+    A stored fit knows the axes of its data by `name`, so those words must not change.
+    """
 
     name: str
     labels: Any

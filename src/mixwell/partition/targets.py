@@ -128,7 +128,7 @@ class TargetSubject(Subject):
         count = chains * max(1, min(most, len(run.draws.positions) // chains))
         rows = resampled(run.draws.log_weights, count, generator(self.context.seed, "fit"))
         position = run.draws.positions[rows].reshape(chains, count // chains, -1)
-        return Fit(
+        fit = Fit(
             values=self.density.values(position),
             free=target.layout.names,
             seed=self.context.seed,
@@ -140,6 +140,8 @@ class TargetSubject(Subject):
             log_likelihood=functools.partial(self.density.pointwise, position),
             threads=self.context.threads,
         )
+        fit._orders = target.orders
+        return fit
 
     @functools.cached_property
     def scouts(self) -> Survey:

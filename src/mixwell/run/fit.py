@@ -20,6 +20,8 @@ from mixwell.run.summary import Summary, summarise
 if TYPE_CHECKING:
     import xarray
 
+    from mixwell.models.alignment import Orders
+
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -85,6 +87,7 @@ class Fit(Mapping[str, np.ndarray]):
         # For a fit of the driver: where its run stands, and the draws as the kernel saw them.
         self._bookmark: Callable[[], dict[str, Any]] | dict[str, Any] | None = None
         self._unconstrained: Arrays = {}
+        self._orders: Orders = []
 
     def __getitem__(self, name: str) -> np.ndarray:
         return np.asarray(self._column(name))
@@ -120,7 +123,7 @@ class Fit(Mapping[str, np.ndarray]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An older pickle lacks these.
         absent = {"stopped": "draws", "superchains": None, "_bookmark": None}
-        vars(self).update({**absent, "_unconstrained": {}} | state)
+        vars(self).update({**absent, "_unconstrained": {}, "_orders": []} | state)
 
     def _place(self) -> dict[str, Any] | None:
         return self._bookmark() if callable(self._bookmark) else self._bookmark
