@@ -197,3 +197,39 @@ def test_each_of_many_data_sets_has_its_own_verdict():
         fits = mw.sample_many(models, seed=1)
     codes = [[problem.code for problem in fit.problems] for fit in fits]
     assert codes == [[], *[["misaligned"]] * 3, []]
+
+
+@mw.model
+def sized(m, counts, group, first=0, dims=None):
+    level = m.draw("level", dist.Normal(0, 1), shape=3, dims=dims)
+    m.observe("y", dist.Normal((level + jnp.log(counts))[group - first], 1), np.zeros(len(group)))
+
+
+GROUP = pd.Series([2, 2, 2, 0, 1, 1])
+
+
+@pytest.mark.parametrize("first", [0, 1, 2001])
+@pytest.mark.parametrize("sort", [False, True])
+@pytest.mark.parametrize("convert", [pd.Series, xr.DataArray, lambda x: x.rename(np.uint16)])
+def test_a_table_must_be_in_the_order_of_the_numbers_that_index_it(first, sort, convert):
+    group = GROUP + first
+    counts = group.value_counts().sort_index() if sort else group.value_counts()
+    assert np.array_equal(counts.to_numpy()[GROUP], counts[group]) == sort
+    found = messages(sized(convert(counts), group, first))
+    assert [f"'{first + 2}' in `counts`" in message for message in found] == [True] * (not sort)
+
+
+def test_a_table_may_follow_codes_whose_order_is_declared():
+    codes, labels = pd.factorize(GROUP)
+    counts = GROUP.value_counts()[labels]
+    assert len(messages(sized(counts, codes, dims="group"))) == 1
+    assert messages(sized(counts, codes, dims="group").with_coords(group=labels)) == []
+
+
+@pytest.mark.parametrize("labels", [[30, 10, 20], [1, 0, 0], pd.array([1, None, 0]), list("cab")])
+def test_labels_that_are_not_the_numbers_say_nothing_of_them(labels):
+    assert messages(sized(column(labels), GROUP)) == []
+
+
+def test_some_rows_of_a_sorted_column_may_be_picked_by_position():
+    assert messages(sized(column([2, 0, 1]), np.array([0, 2]))) == []

@@ -265,6 +265,19 @@ class Trace:
                 place = self._analyse().indices[number].operation.place
                 yield StrayIndex(values, tuple(first.tolist()), use.length, inputs, place)
 
+    def looked_up(self, length: int) -> list[int]:
+        """The places in `inputs` behind axes of `length` that a longer array of data indexes."""
+        flow = self._flow
+        tables = [
+            use.operation.inputs[0]
+            for use in self._analysis.indices
+            if use.operation.name == "gather"
+            and flow.makers.get(use.operation.outputs[0]) is use.operation  # Not within a scan.
+            and flow.stages[use.slot] == Stage.DATA
+            and use.length == length < flow.size(use.slot)
+        ]
+        return self._inputs_behind(tables) if tables else []
+
     def wrong_integer(self) -> tuple[integers.Fault, list[int], str] | None:
         """The first integer with no right value that an output may use; its inputs; its line."""
         analysis = self._analysis

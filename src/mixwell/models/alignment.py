@@ -40,6 +40,21 @@ def misaligned(recording: Recording, coords: Mapping[str, np.ndarray]) -> list[P
         # Where data were plain arrays, the trace does not show what became of them.
         for first, second in (x for x in pairs if recording.concrete or _meet(*x, reads())):
             return [_problem(one, first.name, other, second.name, "")]
+    return [] if recording.concrete else _shuffled_tables(recording, declared)
+
+
+def _shuffled_tables(recording: Recording, declared: Sequence[Axis]) -> list[Problem]:
+    """A problem for `counts[group]`, where the groups' numbers label `counts` in another order."""
+    looked_up = functools.cache(recording.trace.looked_up)
+    for axis in recording.data.axes:
+        numbered = axis.labels.dtype.kind in "iu" and not axis.labels.is_monotonic_increasing
+        if not numbered or axis.owners[0] not in looked_up(len(axis.labels)):
+            continue
+        order = _plain(axis.labels)
+        numbers = tuple(sorted(set(order) - {None}))
+        in_a_row = len(numbers) == len(order) and numbers[-1] - numbers[0] == len(order) - 1
+        if in_a_row and all(order != _plain(x.labels) for x in declared):
+            return [_problem(order, axis.name, numbers, "the numbers that index it", "")]
     return []
 
 
