@@ -78,13 +78,13 @@ def test_the_labels_outlast_saving_pickling_and_resuming(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     longer = mw.resume(fit, regression(FRAME, Y), draws=fit.draws + 1)
     for again in mw.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit)), longer:
-        assert again._orders == [(["the columns of `frame`"], ("age", "dose", "male"))]
+        assert again._traits["orders"] == [(["the columns of `frame`"], ("age", "dose", "male"))]
         assert WORDS in warned(again, regression(REORDERED))
 
 
 def test_a_pickle_without_labels_still_predicts(fit):
     older = mw.Fit.__new__(mw.Fit)
-    older.__setstate__({k: x for k, x in fit.__getstate__().items() if k != "_orders"})
+    older.__setstate__({k: x for k, x in fit.__getstate__().items() if k != "_traits"})
     assert warned(older, regression(REORDERED)) == ""
 
 

@@ -22,6 +22,7 @@ from mixwell.engine.evaluate import concrete, evaluate
 from mixwell.engine.fingerprint import fingerprint
 from mixwell.engine.keys import digest
 from mixwell.engine.rewritten import Rewritten
+from mixwell.engine.scalings import scalings
 from mixwell.engine.squares import Sum, sums_behind
 
 # Only derived updates need these analyses, which bring much of the compiler with them.
@@ -141,6 +142,7 @@ class _Analysis:
         self.blind = audit.blind_to_nan(flow, live, self.inputs)
         self.narrow = audit.narrow_operation(flow, live)
         self.indices = audit.index_uses(flow, live)
+        self.scalings = scalings(flow, live, self.inputs)
         self.suspects = integers.suspects(flow, live)
         self.residuals: dict[tuple[Any, ...], Residual] = {}
         self.sums: dict[tuple[int, ...], list[Sum]] = {}
@@ -277,6 +279,19 @@ class Trace:
             and use.length == length < flow.size(use.slot)
         ]
         return self._inputs_behind(tables) if tables else []
+
+    def scalings(self, outputs: Sequence[int] | None) -> list[tuple[int, list[int], np.ndarray]]:
+        """The number, inputs and statistic of each scaling that `outputs` use, or of all."""
+        if not (found := list(enumerate(self._analysis.scalings))):
+            return []
+        if outputs is not None:
+            used = {each.outputs for each in self._flow.behind(self._slots(outputs))[0]}
+            found = [(number, each) for number, each in found if each.operation.outputs in used]
+        values = self._flow.compute([each.statistic for _, each in found], self._known)
+        return [(n, each.inputs, np.array(x)) for (n, each), x in zip(found, values, strict=True)]
+
+    def scaling_place(self, number: int) -> str:
+        return self._analyse().scalings[number].operation.place
 
     def wrong_integer(self) -> tuple[integers.Fault, list[int], str] | None:
         """The first integer with no right value that an output may use; its inputs; its line."""

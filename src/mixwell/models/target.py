@@ -17,11 +17,12 @@ from mixwell.core.support import Range, corr_cholesky, simplex
 from mixwell.engine.keys import digest
 from mixwell.engine.rewritten import Rewritten
 from mixwell.models import faults
-from mixwell.models.alignment import misaligned, orders_of
+from mixwell.models.alignment import misaligned
 from mixwell.models.bare import as_model
 from mixwell.models.blackbox import Call
 from mixwell.models.density import DensityContext
 from mixwell.models.model import Model, refuse_uncalled
+from mixwell.models.new_data import traits_of
 from mixwell.models.plain_data import check_plain
 from mixwell.models.positions import example_of
 from mixwell.models.recording import Recording, record
@@ -146,7 +147,7 @@ class Target:
         boxes: the calls of black boxes, by the names of their factors.
         names: the keys of `values`, in the model's order.
         dims, coords, observed: names of axes, their labels, and the observed values.
-        orders: the data's own labels, with which those of new data can be compared.
+        traits: what a fit keeps of the data, to compare new data with.
         named, argument: whether users' functions take a dict, and the `data` to pass them.
         flat: the variables whose prior is improper.
         problems: what is known to be wrong before sampling.
@@ -190,7 +191,7 @@ class Target:
         self.observed |= {s.name: s.incomplete for s in recording.sites if s.incomplete is not None}
         self.flat = () if bare else tuple(site.name for site in draws if _is_improper(site))
         self.problems = recording.problems() + misaligned(recording, self.coords)
-        self.orders = orders_of(recording)
+        self.traits = traits_of(recording)
 
     def unknowns(self, position: np.ndarray) -> list[np.ndarray]:
         """Views of a concrete position: one unconstrained array for each variable."""

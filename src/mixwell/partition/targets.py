@@ -140,7 +140,7 @@ class TargetSubject(Subject):
             log_likelihood=functools.partial(self.density.pointwise, position),
             threads=self.context.threads,
         )
-        fit._orders = target.orders
+        fit._traits = target.traits
         return fit
 
     @functools.cached_property

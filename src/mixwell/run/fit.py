@@ -20,8 +20,6 @@ from mixwell.run.summary import Summary, summarise
 if TYPE_CHECKING:
     import xarray
 
-    from mixwell.models.alignment import Orders
-
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -87,7 +85,7 @@ class Fit(Mapping[str, np.ndarray]):
         # For a fit of the driver: where its run stands, and the draws as the kernel saw them.
         self._bookmark: Callable[[], dict[str, Any]] | dict[str, Any] | None = None
         self._unconstrained: Arrays = {}
-        self._orders: Orders = []
+        self._traits: dict[str, Any] = {}  # See `models.new_data`.
 
     def __getitem__(self, name: str) -> np.ndarray:
         return np.asarray(self._column(name))
@@ -123,7 +121,7 @@ class Fit(Mapping[str, np.ndarray]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An older pickle lacks these.
         absent = {"stopped": "draws", "superchains": None, "_bookmark": None}
-        vars(self).update({**absent, "_unconstrained": {}, "_orders": []} | state)
+        vars(self).update({**absent, "_unconstrained": {}, "_traits": {}} | state)
 
     def _place(self) -> dict[str, Any] | None:
         return self._bookmark() if callable(self._bookmark) else self._bookmark

@@ -72,7 +72,7 @@ class Outcome(NamedTuple):
         )
         identity = self.identity
         fit._bookmark = lambda: bookmark(job, place, identity(), known)
-        fit._unconstrained, fit._orders = columns.unconstrained, target.orders
+        fit._unconstrained, fit._traits = columns.unconstrained, target.traits
         return fit
 
 

@@ -12,10 +12,10 @@ from mixwell.core.random import settle_seed, streams
 from mixwell.core.results import warn_of
 from mixwell.direct.blocks import draws_of
 from mixwell.dist import Distribution
-from mixwell.models.alignment import changed
 from mixwell.models.data import widen
 from mixwell.models.forward import Simulation
 from mixwell.models.model import Model, refuse_uncalled
+from mixwell.models.new_data import differences
 from mixwell.run.fit import Fit
 from mixwell.run.labels import listed, same_labels, unknown_name
 
@@ -85,8 +85,8 @@ def predict(
     for name in simulation.taken:
         _check_labels(name, fit, drawn[name].dims or (), model)
     values = simulation.run(streams(settle_seed(seed), "predict", count), backend, threads)
-    moved = changed(simulation.recording, fit._orders, simulation.taken)
-    warn_of(simulation.problems() + moved, stacklevel=3)
+    found = differences(simulation.recording, fit._traits, simulation.taken)
+    warn_of(simulation.problems() + found, stacklevel=3)
     return {name: v.reshape(fit.chains, fit.draws, *v.shape[1:]) for name, v in values.items()}
 
 

@@ -103,7 +103,7 @@ def recording(
         "plan": [list(step) for step in fit.plan],
         "problems": [[problem.code, problem.message] for problem in fit._known_problems],
         "bookmark": fit._place(),
-        "orders": fit._orders,
+        "traits": fit._traits,
     }
 
     def write(file: h5py.File) -> None:
@@ -152,7 +152,7 @@ def read_fit(file: h5py.File) -> Fit:
         **{name: record[name] for name in _ATTRIBUTES if name in record},
     )
     fit._pointwise, fit._bookmark = pointwise, record["bookmark"]
-    fit._unconstrained, fit._orders = columns.unconstrained, record.get("orders", [])
+    fit._unconstrained, fit._traits = columns.unconstrained, record.get("traits", {})
     return fit
 
 
