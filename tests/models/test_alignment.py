@@ -200,36 +200,51 @@ def test_each_of_many_data_sets_has_its_own_verdict():
 
 
 @mw.model
-def sized(m, counts, group, first=0, dims=None):
-    level = m.draw("level", dist.Normal(0, 1), shape=3, dims=dims)
-    m.observe("y", dist.Normal((level + jnp.log(counts))[group - first], 1), np.zeros(len(group)))
+def sized(m, counts, group, first=0, dims=None, centred=False):
+    level = m.draw("level", dist.Normal(jnp.log(counts) if centred else 0, 1), shape=3, dims=dims)
+    mean = level if centred else level + jnp.log(counts)
+    m.observe("y", dist.Normal(mean[group - first], 1), np.zeros(len(group)))
 
 
-GROUP = pd.Series([2, 2, 2, 0, 1, 1])
+GROUP = pd.Series([2, 2, 2, 0, 1, 1], name="group")
+COUNTS = {
+    "plain": pd.Series.value_counts,
+    "xarray": lambda x: xr.DataArray(x.value_counts()),
+    "unsigned": lambda x: x.astype(np.uint16).value_counts(),
+    "categories": lambda x: x.astype("category").value_counts(),
+    "floats": lambda x: x.astype(float).value_counts(),
+    "of a frame": lambda x: x.to_frame().value_counts(),
+}
 
 
-@pytest.mark.parametrize("first", [0, 1, 2001])
-@pytest.mark.parametrize("sort", [False, True])
-@pytest.mark.parametrize("convert", [pd.Series, xr.DataArray, lambda x: x.rename(np.uint16)])
-def test_a_table_must_be_in_the_order_of_the_numbers_that_index_it(first, sort, convert):
+@pytest.mark.parametrize(("first", "centred"), [(0, False), (1, True), (2001, False)])
+@pytest.mark.parametrize("count", COUNTS.values(), ids=COUNTS)
+def test_a_table_must_be_in_the_order_of_the_numbers_that_index_it(first, centred, count):
     group = GROUP + first
-    counts = group.value_counts().sort_index() if sort else group.value_counts()
-    assert np.array_equal(counts.to_numpy()[GROUP], counts[group]) == sort
-    found = messages(sized(convert(counts), group, first))
-    assert [f"'{first + 2}' in `counts`" in message for message in found] == [True] * (not sort)
+    counts = count(group)
+    for table, right in (counts, False), (counts[::-1], True):
+        assert np.array_equal(np.asarray(table)[GROUP], [3, 3, 3, 1, 2, 2]) == right
+        found = messages(sized(table, group, first, centred=centred))
+        assert [f"which is '{first + 2}" in message for message in found] == [True] * (not right)
 
 
 def test_a_table_may_follow_codes_whose_order_is_declared():
     codes, labels = pd.factorize(GROUP)
-    counts = GROUP.value_counts()[labels]
+    counts = GROUP.value_counts()[labels].rename_axis("group")
     assert len(messages(sized(counts, codes, dims="group"))) == 1
-    assert messages(sized(counts, codes, dims="group").with_coords(group=labels)) == []
+    for names in labels, list("abc"):
+        assert messages(sized(counts, codes, dims="group").with_coords(group=names)) == []
 
 
 @pytest.mark.parametrize("labels", [[30, 10, 20], [1, 0, 0], pd.array([1, None, 0]), list("cab")])
 def test_labels_that_are_not_the_numbers_say_nothing_of_them(labels):
-    assert messages(sized(column(labels), GROUP)) == []
+    assert messages(sized(column(labels).rename_axis("group"), GROUP)) == []
+
+
+def test_what_sorting_left_of_an_index_says_nothing_of_groups():
+    table = pd.DataFrame({"name": list("cab"), "size": [1.0, 2.0, 3.0]}).sort_values("name")
+    assert messages(sized(table["size"], GROUP)) == []
 
 
 def test_some_rows_of_a_sorted_column_may_be_picked_by_position():
-    assert messages(sized(column([2, 0, 1]), np.array([0, 2]))) == []
+    assert messages(sized(GROUP.value_counts(), np.array([0, 2]))) == []

@@ -1,5 +1,6 @@
 """Predictions pair a fit's unknowns with the labels that they were fitted to, or else warn."""
 
+import enum
 import pickle
 import warnings
 
@@ -56,6 +57,11 @@ def test_another_column_in_the_place_of_one_warns(fit):
     assert "'female' in" in warned(fit, regression(FRAME.rename(columns={"male": "female"})))
 
 
+def test_one_row_is_labelled_by_its_columns(fit):
+    assert warned(fit, regression(FRAME.iloc[0])) == ""
+    assert "'male' in `frame`" in warned(fit, regression(REORDERED.iloc[0]))
+
+
 def test_a_frame_of_polars_is_compared_with_one_of_pandas(fit):
     assert warned(fit, regression(pl.DataFrame(FRAME.to_dict("list")))) == ""
     assert WORDS in warned(fit, regression(pl.DataFrame(REORDERED.to_dict("list"))))
@@ -78,7 +84,7 @@ def test_the_labels_outlast_saving_pickling_and_resuming(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     longer = mw.resume(fit, regression(FRAME, Y), draws=fit.draws + 1)
     for again in mw.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit)), longer:
-        assert again._traits["orders"] == [(["the columns of `frame`"], ("age", "dose", "male"))]
+        assert again._traits["orders"] == [(["`frame`"], 3, ("age", "dose", "male"))]
         assert WORDS in warned(again, regression(REORDERED))
 
 
@@ -135,3 +141,31 @@ def test_as_many_new_groups_must_be_named_as_new(convert):
     assert "`new=`" in warned(fit, schools(new))
     assert warned(fit, schools(new), new="effect") == ""
     assert warned(fit, schools(new, paired=False)) == ""
+
+
+def test_later_rows_do_not_take_the_effects_of_earlier_ones():
+    fit = mw.sample(schools(FRAME["age"][:3], np.zeros(3)), seed=1)
+    assert "'3' in `size` but '0'" in warned(fit, schools(FRAME["age"][3:]))
+
+
+def test_labels_of_a_local_class_leave_a_fit_picklable():
+    kinds = enum.IntEnum("Kind", "low middle high")
+    size = pd.Series([1.0, 2.0, 3.0], index=pd.Index(list(kinds), dtype=object))
+    fit = pickle.loads(pickle.dumps(mw.sample(schools(size, np.zeros(3)), seed=1)))
+    assert warned(fit, schools(size)) == ""
+    assert "misaligned" in warned(fit, schools(size[::-1]))
+
+
+def test_a_long_axis_is_known_by_some_of_its_labels():
+    @mw.model
+    def many(m, size, y=None):
+        m.observe(
+            "y", dist.Normal(m.draw("effect", dist.Normal(0, 1), shape=len(size)) + size, 1), y
+        )
+
+    size = pd.Series(np.zeros(20_001))
+    fit = mw.sample(many(size, size), seed=1, chains=1, warmup=0, draws=2, check=False)
+    assert len(fit._traits["orders"][0][2]) <= 10_000
+    assert warned(fit, many(size)) == ""
+    turned = pd.concat([size[:15_000], size[15_000:][::-1]])
+    assert "position 15000, which is '20000'" in warned(fit, many(turned))

@@ -60,6 +60,7 @@ BY_EACH_ROW = {
     "within a row": lambda x: x - x.mean(axis=1, keepdims=True),
     "a row's median": lambda x: x - jnp.median(x, axis=1, keepdims=True),
     "a row's shares": lambda x: x / x.sum(axis=1, keepdims=True),
+    "stacked columns": lambda x: (x.T - x.T.min(axis=0)).T,
     "a row's softmax": jax.nn.softmax,
 }
 
@@ -118,3 +119,28 @@ def test_each_of_many_fits_has_its_own_statistics():
     fits = mw.sample_many([growth(x, Y[: len(x)]) for x in frames], seed=1, check=False)
     said = [[bool(predicted(fit, growth(x))[1]) for x in frames] for fit in fits]
     assert np.array_equal(said, ~np.eye(3, dtype=bool))
+
+
+@mw.model
+def line(m, x, y=None, centred=True):
+    slope = m.draw("slope", dist.Normal(0, 3))
+    m.keep("for each sd", slope * x.std())
+    m.observe("y", dist.Normal(slope * (x - x.mean() if centred else x), 1), y)
+
+
+@pytest.mark.parametrize("new", [2.5, np.float64(2.5), np.array([2.5]), X[:3, 0]])
+@pytest.mark.parametrize("centred", [False, True])
+def test_only_a_statistic_that_meets_the_rows_warns_even_of_one_number(new, centred):
+    fit = fitted(line(X[:, 0], Y, centred))
+    assert ("rescaled" in predicted(fit, line(new, None, centred))[1]) == centred
+
+
+def test_a_frame_may_come_again_as_a_matrix():
+    def prepare(x):
+        return BY_ALL_ROWS["centred"](getattr(x, "values", x))
+
+    frame = pd.DataFrame(X, columns=["age", "dose"])
+    for old, new in (frame, X), (X, frame):
+        fit = fitted(regression(old, Y, prepare))
+        assert predicted(fit, regression(new, None, prepare))[1] == ""
+        assert "rescaled" in predicted(fit, regression(new[:3], None, prepare))[1]

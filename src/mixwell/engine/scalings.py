@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mixwell.engine.dataflow import Dataflow, Operation, Stage
 
 _REDUCTIONS = ("reduce_sum", "reduce_max", "reduce_min")
-_MEASURES = ("sub", "div", "lt", "le", "gt", "ge")
+_MEASURES = ("sub", "div", "mul", "lt", "le", "gt", "ge")
 _SAME_NUMBERS = ("broadcast_in_dim", "reshape", "convert_element_type")
 
 
@@ -24,7 +24,7 @@ class Scaling(NamedTuple):
 def scalings(
     flow: Dataflow, operations: Sequence[Operation], inputs: Sequence[int]
 ) -> list[Scaling]:
-    """Those among `operations`. Shares, such as `w / w.sum()`, are meant to follow their total."""
+    """Those among `operations`."""
     # For each slot, a bit for each input that it reads, and for each whose rows were reduced.
     read = defaultdict(int, {slot: 1 << place for place, slot in enumerate(inputs)})
     reduced: dict[int, int] = defaultdict(int)
@@ -42,23 +42,44 @@ def scalings(
             read[slot], reduced[slot] = reads, reduces
         operands = operation.inputs if operation.name in _MEASURES else ()
         for rows, statistic in zip(operands, reversed(operands), strict=True):
-            both = read[rows] & reduced[statistic]
-            if both and _rescales(flow, operation, rows, statistic):
+            if (both := read[rows] & reduced[statistic]) and _measures(flow, operation, statistic):
                 places = [place for place in range(len(inputs)) if both >> place & 1]
-                found.append(Scaling(operation, statistic, places))
+                shapes = (flow.avals[s].shape for s in (rows, statistic, inputs[places[0]]))
+                if _serves_all_rows(*shapes):
+                    found.append(Scaling(operation, statistic, places))
     return found
+
+
+def row_by_row(flow: Dataflow, slots: Sequence[int]) -> set[tuple[int, ...]]:
+    """The outputs of the operations that `slots` need, other than within a statistic.
+
+    `x.std()` centres `x` too, but only on its way to one number.
+    """
+    operations, _ = flow.behind(slots, lambda slot: _reduces_rows(flow.makers[slot]))
+    return {operation.outputs for operation in operations}
 
 
 def _reduces_rows(operation: Operation) -> bool:
     if operation.name == "sort":  # For a median or a quantile.
         return True
-    return operation.name in _REDUCTIONS and 0 in operation.params["axes"]
+    return operation.name in _REDUCTIONS and min(operation.params["axes"], default=0) == 0
 
 
-def _rescales(flow: Dataflow, operation: Operation, rows: int, statistic: int) -> bool:
-    alike = flow.avals[rows].shape and flow.avals[statistic].shape[:1] in ((), (1,))
+def _measures(flow: Dataflow, operation: Operation, statistic: int) -> bool:
+    """Shares, such as `w / w.sum()`, are meant to follow their total."""
     maker = flow.makers[statistic]
     while maker.name in _SAME_NUMBERS:
         maker = flow.makers[maker.inputs[0]]
     share = operation.name == "div" and maker.name == "reduce_sum"
-    return bool(alike) and not share and flow.stages[statistic] == Stage.DATA
+    product = operation.name == "mul" and maker.name not in ("div", "rsqrt")
+    return flow.stages[statistic] == Stage.DATA and not (share or product)
+
+
+def _serves_all_rows(
+    rows: tuple[int, ...], statistic: tuple[int, ...], data: tuple[int, ...]
+) -> bool:
+    """By their shapes. Stacked columns have their rows along a later axis, and a number has one."""
+    if not data or not rows:
+        return not data
+    across = rows[0] != data[0] and data[0] in statistic[1:]
+    return statistic[:1] in ((), (1,)) and not across

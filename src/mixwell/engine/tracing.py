@@ -22,7 +22,7 @@ from mixwell.engine.evaluate import concrete, evaluate
 from mixwell.engine.fingerprint import fingerprint
 from mixwell.engine.keys import digest
 from mixwell.engine.rewritten import Rewritten
-from mixwell.engine.scalings import scalings
+from mixwell.engine.scalings import row_by_row, scalings
 from mixwell.engine.squares import Sum, sums_behind
 
 # Only derived updates need these analyses, which bring much of the compiler with them.
@@ -267,8 +267,8 @@ class Trace:
                 place = self._analyse().indices[number].operation.place
                 yield StrayIndex(values, tuple(first.tolist()), use.length, inputs, place)
 
-    def looked_up(self, length: int) -> list[int]:
-        """The places in `inputs` behind axes of `length` that a longer array of data indexes."""
+    def looked_up(self, length: int) -> tuple[int, ...]:
+        """Outputs for the arrays with an axis of `length` that a longer array of data indexes."""
         flow = self._flow
         tables = [
             use.operation.inputs[0]
@@ -278,14 +278,14 @@ class Trace:
             and flow.stages[use.slot] == Stage.DATA
             and use.length == length < flow.size(use.slot)
         ]
-        return self._inputs_behind(tables) if tables else []
+        return self._inner(tables)
 
     def scalings(self, outputs: Sequence[int] | None) -> list[tuple[int, list[int], np.ndarray]]:
         """The number, inputs and statistic of each scaling that `outputs` use, or of all."""
         if not (found := list(enumerate(self._analysis.scalings))):
             return []
         if outputs is not None:
-            used = {each.outputs for each in self._flow.behind(self._slots(outputs))[0]}
+            used = row_by_row(self._flow, self._slots(outputs))
             found = [(number, each) for number, each in found if each.operation.outputs in used]
         values = self._flow.compute([each.statistic for _, each in found], self._known)
         return [(n, each.inputs, np.array(x)) for (n, each), x in zip(found, values, strict=True)]
