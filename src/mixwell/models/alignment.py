@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from mixwell.core.results import Problem
-from mixwell.models.axes import Labels, axes_of, disagreement, meet, plain, reads_of, runs_of
+from mixwell.models.axes import Labels, axes_of, disagreement, meeting, plain, runs_of
 from mixwell.models.data import Axis
 from mixwell.models.recording import Recording
 
@@ -28,12 +28,11 @@ def misaligned(recording: Recording, coords: Mapping[str, np.ndarray]) -> list[P
         )
         for dim, labels in coords.items()
     ]
-    reads = functools.cache(lambda: reads_of(recording))
+    meet = meeting(recording)
     for (one, some), (other, others) in _disagreements(axes, declared):
-        pairs = itertools.product(some, others)
-        # Where data were plain arrays, the trace does not show what became of them.
-        for first, second in (x for x in pairs if recording.concrete or meet(*x, reads())):
-            return [disagreement(one, first.name, other, second.name)]
+        for first, second in itertools.product(some, others):
+            if meet(first, second):
+                return [disagreement(one, first.name, other, second.name)]
     return [] if recording.concrete else _shuffled_tables(recording, declared)
 
 
@@ -73,10 +72,8 @@ def _disagreements(
     axes: Sequence[Axis], declared: Sequence[Axis]
 ) -> Iterator[tuple[tuple[Labels, list[Axis]], ...]]:
     """Pairs of orders, each with its axes. Two orders that were both declared are both meant."""
-    runs: dict[int, list[list[Axis]]] = defaultdict(list)
-    for run in runs_of(sorted(axes, key=lambda axis: len(axis.labels))):
-        runs[len(run[0].labels)].append(run)
-    for length, alike in runs.items():
+    for length in sorted({len(axis.labels) for axis in axes}):
+        alike = runs_of([axis for axis in axes if len(axis.labels) == length])
         named = [axis for axis in declared if len(axis.labels) == length]
         if len(alike) + len(named) < 2:
             continue

@@ -1,6 +1,7 @@
 """The labelled axes of a model's data: what their labels are, and which of them meet."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,16 @@ def _comparable(label: Any) -> Any:
     return None if is_missing(label) or label != label else label
 
 
-def reads_of(recording: Recording) -> list[_Reads]:
+def meeting(recording: Recording) -> Callable[[Axis, Axis], bool]:
+    """A test of whether two axes meet in the model.
+
+    Where data were plain arrays, the trace does not show what became of them, so all do.
+    """
+    reads = functools.cache(lambda: _reads(recording))
+    return lambda first, second: recording.concrete or _meet(first, second, reads())
+
+
+def _reads(recording: Recording) -> list[_Reads]:
     trace, sites = recording.trace, recording.sites
     values = trace.dataflow([site.value for site in sites])[1]
     found = []
@@ -58,7 +68,7 @@ def reads_of(recording: Recording) -> list[_Reads]:
     return found
 
 
-def meet(first: Axis, second: Axis, reads: Sequence[_Reads]) -> bool:
+def _meet(first: Axis, second: Axis, reads: Sequence[_Reads]) -> bool:
     """Whether one site reads both, or arrays with an axis as long lead from one to the other."""
     reached, length, waiting = set(first.owners), len(first.labels), list(reads)
     while touched := [shapes for shapes in waiting if reached & shapes.keys()]:

@@ -1,13 +1,12 @@
 """What a fit keeps of its data, to tell whether its unknowns mean the same for new data."""
 
-import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mixwell.core.results import Problem
-from mixwell.models.axes import Labels, axes_of, disagreement, meet, plain, reads_of, runs_of
+from mixwell.models.axes import Labels, axes_of, disagreement, meeting, plain, runs_of
 from mixwell.models.data import Axis
 from mixwell.models.recording import Recording
 
@@ -41,7 +40,7 @@ def _orders(recording: Recording) -> _Orders:
 
 def _relabelled(recording: Recording, fitted: _Orders, taken: Collection[str]) -> list[Problem]:
     """A problem if an unknown that is `taken` from a fit meets other labels than it did there."""
-    reads = functools.cache(lambda: reads_of(recording))
+    meet = meeting(recording)
     for run in runs_of(axes_of(recording)) if fitted else ():
         length = len(run[0].labels)
         owners = [s.name for s in recording.sites if s.name in taken and length in s.shape]
@@ -55,7 +54,7 @@ def _relabelled(recording: Recording, fitted: _Orders, taken: Collection[str]) -
             counted = tuple(range(0, length, stride)) in (before, now)
             if counted and any(isinstance(label, str) for label in before + now):
                 continue  # What is merely counted says nothing of names.
-            if recording.concrete or meet(Axis("", now, owners), axis, reads()):
+            if meet(Axis("", now, owners), axis):
                 remedy = " If they are new groups, name their unknowns in `new=`."
                 return [disagreement(now, axis.name, before, "the data of the fit", remedy, stride)]
     return []

@@ -147,7 +147,6 @@ class Target:
         boxes: the calls of black boxes, by the names of their factors.
         names: the keys of `values`, in the model's order.
         dims, coords, observed: names of axes, their labels, and the observed values.
-        traits: what a fit keeps of the data, to compare new data with.
         named, argument: whether users' functions take a dict, and the `data` to pass them.
         flat: the variables whose prior is improper.
         problems: what is known to be wrong before sampling.
@@ -191,7 +190,12 @@ class Target:
         self.observed |= {s.name: s.incomplete for s in recording.sites if s.incomplete is not None}
         self.flat = () if bare else tuple(site.name for site in draws if _is_improper(site))
         self.problems = recording.problems() + misaligned(recording, self.coords)
-        self.traits = traits_of(recording)
+
+    @functools.cached_property
+    @float64
+    def traits(self) -> dict[str, Any]:
+        """What a fit keeps of the data, to compare new data with."""
+        return traits_of(self.recording)
 
     def unknowns(self, position: np.ndarray) -> list[np.ndarray]:
         """Views of a concrete position: one unconstrained array for each variable."""
