@@ -66,14 +66,14 @@ def _indexed_axes(flow: Dataflow, operation: Operation) -> Iterator[tuple[int, i
         widths = params.get("slice_sizes", (1,) * len(shape))
         columns: Sequence[int] = inputs[1:2]
         if len(axes) > 1:
-            joined = flow.makers.get(_bare(flow, inputs[1]))
+            joined = flow.makers.get(bare(flow, inputs[1]))
             columns = joined.inputs if joined and joined.name in ("concatenate", "stack") else ()
         if len(columns) == len(axes):
             for column, axis in zip(columns, axes, strict=True):
                 yield column, shape[axis], widths[axis]
 
 
-def _bare(flow: Dataflow, slot: int) -> int:
+def bare(flow: Dataflow, slot: int) -> int:
     """The first slot that held these integers, before any change of shape or width."""
     while (maker := flow.makers.get(slot)) and maker.name in _SAME_NUMBERS:
         if flow.avals[maker.inputs[0]].dtype.kind not in "iu":
@@ -84,7 +84,7 @@ def _bare(flow: Dataflow, slot: int) -> int:
 
 def _unwrapped(flow: Dataflow, slot: int) -> tuple[int, bool]:
     """The index from before JAX's `i + length if i < 0 else i`, and whether that was applied."""
-    slot = _bare(flow, slot)
+    slot = bare(flow, slot)
     choice = flow.makers.get(slot)
     if choice and choice.name == "select_n" and len(choice.inputs) == 3:
         test, plain, shifted = choice.inputs
@@ -93,7 +93,7 @@ def _unwrapped(flow: Dataflow, slot: int) -> tuple[int, bool]:
             # A literal has a new slot at each use.
             first = addition.inputs[0]
             if first == plain or (first in flow.constants and plain in flow.constants):
-                return _bare(flow, plain), True
+                return bare(flow, plain), True
     return slot, False
 
 

@@ -13,7 +13,10 @@ import numpy as np
 from mixwell.engine.dataflow import Dataflow, Operation, Stage
 from mixwell.engine.evaluate import ELEMENTWISE, NUMPY, carried
 
-Cause = Literal["overflow", "zero divisor", "negative power"]
+Cause = (
+    Literal["overflow", "zero divisor", "negative power"]
+    | Literal["truncation", "logical sum", "inverted flags", "integer mask"]  # See `slips`.
+)
 
 _GROWING = "add sub mul square integer_pow dot_general scatter-add"
 _GROWING += " reduce_sum reduce_prod cumsum cumprod"

@@ -16,7 +16,8 @@ import jax
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
-from mixwell.engine import audit, integers
+from mixwell.engine import audit, integers, slips
+from mixwell.engine.callers import drops_on_purpose
 from mixwell.engine.dataflow import UNKNOWN, Dataflow, Stage, Summand
 from mixwell.engine.evaluate import concrete, evaluate
 from mixwell.engine.fingerprint import fingerprint
@@ -144,11 +145,18 @@ class _Analysis:
         self.indices = audit.index_uses(flow, live)
         self.scalings = scalings(flow, live, self.inputs)
         self.suspects = integers.suspects(flow, live)
+        self.suspects += slips.plain_slips(flow, live, self.indices)
+        self.ambiguous = slips.ambiguous(flow, live)
         self.residuals: dict[tuple[Any, ...], Residual] = {}
         self.sums: dict[tuple[int, ...], list[Sum]] = {}
         # After the function's own outputs come all its values, so that any can be asked for.
         self.inner = len(self.outputs)
         self.outputs += range(len(flow.avals))
+
+    @functools.cached_property
+    def written_slips(self) -> list[integers.Suspect]:
+        """These hold only for the lines of code that this analysis came from."""
+        return list(slips.written_slips(self.flow, self.ambiguous))
 
 
 class Trace:
@@ -262,10 +270,11 @@ class Trace:
         arrays = self._flow.compute([use.slot for use in uses], self._known)
         for number, (use, values) in enumerate(zip(uses, arrays, strict=True)):
             if values.size and (values.min() < use.low or values.max() > use.high):
+                if drops_on_purpose(operation := self._analyse().indices[number].operation):
+                    continue
                 first = np.argwhere((values < use.low) | (values > use.high))[0]
                 inputs = self._inputs_behind([use.slot])
-                place = self._analyse().indices[number].operation.place
-                yield StrayIndex(values, tuple(first.tolist()), use.length, inputs, place)
+                yield StrayIndex(values, tuple(first.tolist()), use.length, inputs, operation.place)
 
     def looked_up(self, length: int) -> tuple[int, ...]:
         """Outputs for the arrays with an axis of `length` that a longer array of data indexes."""
@@ -297,7 +306,9 @@ class Trace:
         """The first integer with no right value that an output may use; its inputs; its line."""
         analysis = self._analysis
         outputs = analysis.outputs[: analysis.inner]
-        fault = integers.first_fault(self._flow, analysis.suspects, outputs, dict(self._known))
+        written = self._analyse().written_slips if analysis.ambiguous else []
+        suspects = sorted([*analysis.suspects, *written], key=lambda each: each.slot)
+        fault = integers.first_fault(self._flow, suspects, outputs, dict(self._known))
         if fault is None:
             return None
         place = self._analyse().flow.makers[fault.slot].place
@@ -364,7 +375,7 @@ def trace(
         if _is_structure(array) and not captures_data
     }
     key = digest(fingerprint(closed, derivatives=True), list(structure), *structure.values())
-    analyse = functools.partial(_Analysis, closed.jaxpr, structure)
+    analyse = functools.cache(functools.partial(_Analysis, closed.jaxpr, structure))
     with _lock:
         analysis = _analyses.pop(key, None) or analyse()
         _analyses[key] = analysis

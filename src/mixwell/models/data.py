@@ -10,7 +10,7 @@ import numpy as np
 
 from mixwell.core.errors import DataError
 from mixwell.core.support.arrays import is_traced, namespace
-from mixwell.models import wraparound
+from mixwell.models import plain_integers
 
 # Gives an argument back, with the given arrays in place of those that were found in it.
 Rebuild = Callable[[Sequence[Any]], Any]
@@ -256,11 +256,12 @@ class Concrete(np.ndarray):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if context is not None:
-            wraparound.watch(array, *context[:2])
+            plain_integers.watch(array, *context[:2])
         return np.asarray(array)[()] if array.ndim == 0 else array.view(Concrete)
 
     def _check_as_index(self, length: int) -> None:
         values = np.asarray(self)
+        plain_integers.watch_index(values, length)
         stray = np.argwhere((values < 0) | (values >= length))
         if len(stray):
             raise index_error(self.source, values, tuple(stray[0].tolist()), length, "")

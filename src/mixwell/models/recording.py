@@ -13,9 +13,10 @@ import numpy as np
 
 from mixwell.core.errors import DataError, MixwellError, ModelError
 from mixwell.core.results import Problem
+from mixwell.engine.integers import Cause
 from mixwell.engine.keys import digest
 from mixwell.engine.tracing import Tape, Trace, trace
-from mixwell.models import wraparound
+from mixwell.models import plain_integers
 from mixwell.models.context import Context
 from mixwell.models.data import TEXT_REMEDY, Data, Source, is_narrow, repeated_columns, to_array
 from mixwell.models.introspection import is_installed, reachable
@@ -28,10 +29,23 @@ _NEEDS_VALUES = (
     jax.errors.TracerIntegerConversionError,
     jax.errors.NonConcreteBooleanIndexError,
 )
-_INTEGER_FAULTS = {
-    "overflow": ("overflows", "Compute with floats, as in `x.astype(float) ** 6` or `2.0 ** k`"),
-    "negative power": ("takes a negative power", "Make the base a float, as in `10.0 ** k`"),
-    "zero divisor": ("divides by zero", "Drop such rows, or write `jnp.where(n != 0, k // n, 0)`"),
+_WRONG = "{row} ({place}), so the model has a wrong number."
+_INTEGER_FAULTS: dict[Cause, str] = {
+    "overflow": "Integer arithmetic{on} overflows" + _WRONG + " Compute with floats, as in "
+    "`x.astype(float) ** 6` or `2.0 ** k`.",
+    "negative power": "Integer arithmetic{on} takes a negative power" + _WRONG + " Make the base a "
+    "float, as in `10.0 ** k`.",
+    "zero divisor": "Integer arithmetic{on} divides by zero" + _WRONG + " Drop such rows, or write "
+    "`jnp.where(n != 0, k // n, 0)`.",
+    "truncation": "A float is put into an array of integers or booleans ({place}), and loses its "
+    "fraction. Convert that array first, as in `jnp.zeros_like(k, float)` or `k.astype(float)`. "
+    "If you mean this, convert the float with `.astype(int)`.",
+    "logical sum": "Arithmetic{on} adds booleans ({place}), for which True + True is True, not 2. "
+    "To count, convert them with `.astype(int)`. For either of two, write `a | b`.",
+    "inverted flags": "Arithmetic{on} applies `~` to integers ({place}), which turns 0 and 1 into "
+    "-1 and -2. Write `1 - x` or `x == 0`.",
+    "integer mask": "An index has a 0 or 1 for each element ({place}), so it picks the first two "
+    "over and over. For a mask, write `x[flags == 1]`. If you mean this, write `x[:2][flags]`.",
 }
 
 
@@ -39,7 +53,7 @@ _INTEGER_FAULTS = {
 class Recording:
     """One trace of a model. `written` is the user's function, in which captured data have names.
 
-    `overflows` are lines at which NumPy's integers overflowed, in a `concrete` trace.
+    `numpy_faults` are the causes and lines of NumPy's wrong integers, in a `concrete` trace.
     `doubts` and `reusable`, which is for other data of the same shapes, are set by `check_plain`.
     """
 
@@ -49,7 +63,7 @@ class Recording:
     written: Any
     concrete: bool
     narrow: list[str]
-    overflows: list[str]
+    numpy_faults: list[tuple[Cause, str]]
     doubts: list[Problem] = field(default_factory=list)
     reusable: bool = True
 
@@ -73,7 +87,7 @@ class Recording:
         return [*self.doubts, *self._wrong_integers(), *self._few_digits()]
 
     def _wrong_integers(self) -> list[Problem]:
-        subject, row = "Integer arithmetic", ""
+        names = row = ""
         for source in filter(self._is_read, (s for s in self.data.sources if s.wrapped)):
             row = source.row(np.argwhere(source.array < 0)[0].tolist())
             message = (
@@ -81,17 +95,16 @@ class Recording:
                 "Pass floats, or for identifiers their codes from `pandas.factorize`."
             )
             return [Problem("integer_arithmetic", message)]
-        if self.overflows:
-            cause, place = "overflow", self.overflows[0]
+        if self.numpy_faults:
+            cause, place = self.numpy_faults[0]
         elif found := self.trace.wrong_integer():
             (_, cause, shape, where), inputs, place = found
             sources = [source for source in map(self.source, inputs) if source is not None]
-            subject += f" on {', '.join(f'`{s.name}`' for s in sources[:6])}" * bool(sources)
+            names = f" on {', '.join(f'`{s.name}`' for s in sources[:6])}" * bool(sources)
             row = next((s.row(where) for s in sources if s.array.shape == shape), "")
         else:
             return []
-        fault, remedy = _INTEGER_FAULTS[cause]
-        message = f"{subject} {fault}{row} ({place}), so the model has a wrong number. {remedy}."
+        message = _INTEGER_FAULTS[cause].format(on=names, row=row, place=place)
         return [Problem("integer_arithmetic", message)]
 
     def _is_read(self, source: Source) -> bool:
@@ -137,12 +150,12 @@ def record(model: Model, make_context: Callable[[Tape], Context], written: Any =
                 model.run(contexts[0], arguments)
 
         arrays = [] if concrete else [source.array for source in data.sources]
-        with wraparound.overflows() as overflows:
+        with plain_integers.faults() as faults:
             traced = trace(run, arrays, captures_data=concrete)
         sites, narrow = list(contexts[0]._sites.values()), contexts[0]._narrow
         traced.key = digest(traced.key, [site.roles for site in sites])
         function = written or model.function
-        return Recording(traced, sites, data, function, concrete, narrow, overflows)
+        return Recording(traced, sites, data, function, concrete, narrow, faults)
 
     try:
         recording = attempt(concrete=False)
