@@ -96,3 +96,19 @@ def test_complete_data_add_no_unknown_and_predictions_fill_every_entry():
 def test_faults_in_the_rest_of_the_data(distribution, y, words):
     with pytest.raises(mw.DataError, match=words):
         mw.sample(observed(distribution, y), seed=1)
+
+
+@mw.model
+def tabled(m, table, rows):
+    slope = m.draw("slope", dist.Normal(0, 1))
+    m.observe("y", dist.Normal(slope * table[rows, 0], 1), table[rows, 1], missing="drop")
+
+
+def test_a_nan_that_indexing_leaves_out_is_not_used():
+    table = np.array([[np.nan, 1], [1, np.nan], [2, 3]])
+    drawn = mw.draw(tabled(table, np.array([1, 2])), 5, seed=1)
+    np.testing.assert_array_equal(
+        drawn["y"], mw.draw(tabled(np.nan_to_num(table), [1, 2]), 5, seed=1)["y"]
+    )
+    with pytest.raises(mw.DataError, match=r"`table` is NaN at index \[0, 0\]"):
+        mw.draw(tabled(table, np.array([0, 2])), 5, seed=1)

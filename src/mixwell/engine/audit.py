@@ -10,7 +10,7 @@ from jax import lax
 from jax.extend.core import jaxprs_in_params
 
 from mixwell.engine.dataflow import Dataflow, Operation, Stage
-from mixwell.engine.evaluate import CALLS
+from mixwell.engine.evaluate import CALLS, carried
 
 _SAME_NUMBERS = ("broadcast_in_dim", "reshape", "convert_element_type", "copy")
 
@@ -101,14 +101,14 @@ def _scan_inputs(params: dict[str, Any]) -> tuple[int, int]:
     """How many of a scan's inputs are constant, and how many are carried."""
     if "num_consts" in params:
         return params["num_consts"], params["num_carry"]
-    constant, carried, _ = params["ft_in"].unpack()
-    return len(constant), len(carried)
+    constant, carries, _ = params["ft_in"].unpack()
+    return len(constant), len(carries)
 
 
 def _in_scan(flow: Dataflow, scan: Operation) -> list[IndexUse]:
     """Indices that come from a scan's constants, its scanned arrays and its counters."""
     closed, length = scan.params["jaxpr"], scan.params["length"]
-    fixed, carried = _scan_inputs(scan.params)
+    fixed, carries = _scan_inputs(scan.params)
     body = Dataflow()
     inputs = [
         body.slot(variable.aval, flow.stages[slot])
@@ -117,7 +117,7 @@ def _in_scan(flow: Dataflow, scan: Operation) -> list[IndexUse]:
     strides = {}
     draft = Dataflow()
     draft_inputs = [draft.slot(aval, Stage.VARYING) for aval in body.avals]
-    for place, result in enumerate(draft.include(closed, draft_inputs)[:carried], start=fixed):
+    for place, result in enumerate(draft.include(closed, draft_inputs)[:carries], start=fixed):
         step = draft.makers.get(result)
         counts = step and step.name in ("add", "sub") and step.inputs[0] == draft_inputs[place]
         if step and counts and not draft.avals[result].shape and step.inputs[1] in draft.constants:
@@ -137,7 +137,7 @@ def _in_scan(flow: Dataflow, scan: Operation) -> list[IndexUse]:
         return body.replay(slots, body.constants | known)
 
     def all_steps(*values: Any) -> list[Any]:
-        axes = [0 if place >= fixed + carried else None for place in places]
+        axes = [0 if place >= fixed + carries else None for place in places]
         return jax.vmap(one_step, (0, *axes))(jnp.arange(length), *values)
 
     if not uses:
@@ -159,6 +159,18 @@ def blind_to_nan(flow: Dataflow, operations: Sequence[Operation], slots: Sequenc
         if is_nan or operation.name == "is_finite":
             tested += [slot for slot in operation.inputs if flow.stages[slot] == Stage.DATA]
     return used.intersection(slots).difference(flow.behind(tested)[1])
+
+
+def parts_used(flow: Dataflow, outputs: Sequence[int], source: int) -> list[int]:
+    """`source`, or the parts that indexing takes from it, as `outputs` go on to use them."""
+    parts, used = {source}, set(outputs) - {source}
+    for operation in flow.behind(outputs)[0]:
+        moves = carried(operation.name, operation.params, len(operation.inputs))
+        if moves and flow.stages[operation.outputs[0]] != Stage.VARYING:
+            parts.update(operation.outputs if parts.intersection(operation.inputs) else ())
+        else:
+            used.update(operation.inputs)
+    return sorted(parts & used)
 
 
 def narrow_operation(flow: Dataflow, operations: Sequence[Operation]) -> Operation | None:

@@ -316,12 +316,19 @@ class Trace:
 
     def unguarded_nans(self) -> list[int]:
         """The places in `inputs` of arrays with a NaN that the function uses and never tests."""
+        flow, analysis = self._flow, self._analysis
+
+        def uses_nan(slot: int) -> bool:
+            parts = audit.parts_used(flow, analysis.outputs[: analysis.inner], slot)
+            return any(np.isnan(part).any() for part in flow.compute(parts, self._known))
+
         return [
             place
-            for place, (slot, array) in enumerate(
-                zip(self._analysis.inputs, self.inputs, strict=True)
-            )
-            if slot in self._analysis.blind and array.dtype.kind == "f" and np.isnan(array).any()
+            for place, (slot, array) in enumerate(zip(analysis.inputs, self.inputs, strict=True))
+            if slot in analysis.blind
+            and array.dtype.kind == "f"
+            and np.isnan(array).any()
+            and uses_nan(slot)
         ]
 
     @property
