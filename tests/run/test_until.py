@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from runs import CASES, assert_same, schools
+from scipy import stats
 
 import mixwell as mw
 from mixwell.run import job, pacing, progress, running
@@ -116,3 +117,27 @@ def test_a_wrong_until():
         mw.sample(schools(), until=1000)
     with pytest.raises(mw.ArgumentError, match="no stored variable 'tau'"):
         mw.sample(schools(), keep="mu", until=mw.Until(mcse={"tau": 1}))
+
+
+@mw.model
+def tail(m, form):
+    x = m.draw("x", mw.dist.Normal(0, 1))
+    m.keep("event", form(x))
+
+
+@pytest.mark.parametrize("form", [lambda x: x > 3.7, lambda x: jnp.where(x > 3.7, 1.0, 0.0)])
+def test_a_rare_event_is_waited_for(form):
+    until, exact = mw.Until(mcse={"event": 2e-5}), stats.norm.sf(3.7)
+    early = mw.sample(tail(form), seed=1, until=until, draws=100)
+    assert not early["event"].any() and early.stopped == "draws"
+    assert "event has not changed yet" in problems(early)["imprecise"]
+    fit = mw.resume(early, tail(form), until=until)
+    assert fit.stopped == "precision" and abs(fit["event"].mean() - exact) < 4.5 * 2e-5
+
+
+def test_constants_do_not_hold_a_run_up_for_ever():
+    fixed = tail(lambda x: jnp.stack([0.0, 1e-6 * x]))
+    assert mw.sample(fixed, seed=1, until=mw.Until(mcse={"event": 1e-6})).draws < 500
+    never = mw.sample(tail(lambda x: x > 99), seed=1, until=mw.Until(mcse={"event": 1e-3}))
+    least = never.summary("x").to_pandas()[["ess_bulk", "ess_tail"]].min(axis=None)
+    assert never.stopped == "precision" and 3000 <= least < 6000

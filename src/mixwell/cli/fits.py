@@ -14,6 +14,7 @@ from mixwell.run.summary import COLUMNS
 
 _ARGUMENT = re.compile(r"`(chains|draws|warmup|thin|keep|init|kernel|backend|seed)=([^`]*)`")
 _WORDS = {
+    "only `until=`": "only `--ess` or `--mcse`",
     "`mw.resume`": "`mixwell resume`",
     "`mw.load`": "`mixwell summary`",
     "`overwrite=True`": "`--overwrite`",

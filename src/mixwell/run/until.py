@@ -21,6 +21,8 @@ _FIRST_DRAWS = 100
 _LEAST_GROWTH, _MOST_GROWTH = 1.2, 8.0
 _MARGIN = 1.1
 _FAR_APART = 1.1
+# An event with a chance of 3 / n goes unseen in n independent draws one time in twenty.
+_UNSEEN = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,10 +104,16 @@ def shortfall(until: Until, elements: Elements, **kind: Any) -> Shortfall:
     limits = limits if isinstance(limits, Mapping) else dict.fromkeys(elements.names, limits)
     for name, limit in limits.items():
         own = elements.only([name])
-        errors = np.nan_to_num(of_arrays(own.arrays, ("mcse",), **kind)[0])
+        errors = of_arrays(own.arrays, ("mcse",), **kind)[0]
+        still, errors = np.isnan(errors), np.nan_to_num(errors)
         if (error := errors.max(initial=0)) > limit:
             what = f"the MCSE of {own.label(int(errors.argmax()))} is {error:.3g}, not {limit:g}"
             found.append((min(error / limit, 1e100) ** 2, what))
+        chance = _UNSEEN / min(least, chains * draws)
+        if chance > limit and still.any() and _whole(own.arrays[0]):
+            label = own.label(int(still.argmax()))
+            what = f"{label} has not changed yet, but may with a chance of up to {chance:.2g}"
+            found.append((chance / limit, what))
     rhats = np.where(verdict.disagrees, verdict.rhat, 0)
     if rhats.any():
         label = elements.label(int(rhats.argmax()))
@@ -115,6 +123,11 @@ def shortfall(until: Until, elements: Elements, **kind: Any) -> Shortfall:
     return Shortfall(
         factor, reasons, least if least < np.inf else 0, rhats.max(initial=0) > _FAR_APART
     )
+
+
+def _whole(draws: np.ndarray) -> bool:
+    """Whether a variable seems to be a count or a truth value, which may change only rarely."""
+    return bool((draws[:, -1] % 1 == 0).all())
 
 
 def _frozen(elements: Elements) -> bool:
