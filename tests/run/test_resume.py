@@ -256,3 +256,17 @@ def test_a_process_that_is_killed_at_random_moments_resumes_to_the_same_draws(tm
     assert found[0] == 0 < found[-1] < 1500 and found == sorted(found)
     assert_same(mw.resume(path, schools()), whole)
     assert os.listdir(tmp_path) == ["fit.nc"]
+
+
+def test_a_file_that_gains_no_draws_keeps_its_log_likelihoods_and_takes_the_new_end(tmp_path):
+    fit, path = mw.sample(schools(), seed=1, until=mw.Until(ess=500)), tmp_path / "fit.nc"
+    expected = fit.log_likelihood()["y"]
+    fit.save(path)
+    for until in None, mw.Until(ess=10**6), mw.Until(ess=400):
+        again, stored = mw.resume(path, schools(), draws=fit.draws, until=until), mw.load(path)
+        np.testing.assert_array_equal(stored.log_likelihood()["y"], expected)
+        assert (stored.stopped, stored.problems) == (again.stopped, again.problems)
+        assert any(x.code == "imprecise" for x in stored.problems) == (until == mw.Until(ess=10**6))
+    mw.resume(path, schools(), draws=fit.draws + 1)
+    with pytest.raises(mw.ArgumentError, match="no log likelihoods"):
+        mw.load(path).log_likelihood()

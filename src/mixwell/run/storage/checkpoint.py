@@ -1,18 +1,19 @@
 """Keep a run's draws in a file as they are made."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any
 
 import h5py
 import numpy as np
 
+from mixwell.core.results import Problem
 from mixwell.run.columns import Columns
 from mixwell.run.fit import Fit
 from mixwell.run.storage import layout
 from mixwell.run.storage.disk import Writer, uninterrupted
-from mixwell.run.storage.files import BYTES_A_WRITE
+from mixwell.run.storage.files import BYTES_A_WRITE, stored_pointwise
 
 # A kill loses at most this share of the time so far, within these bounds, in seconds.
 _SHARE, _SOONEST, _LATEST = 0.05, 1.0, 600.0
@@ -33,12 +34,15 @@ class Checkpoint(Writer):
         self._drafting = False
         self._published = -1  # The draws in the file, if it is this run's.
         self._groups: layout.Groups = {}
-        self._ended: str | None = None  # Why the run in an adopted file had stopped.
+        # Of an adopted file: how its run had ended, and what holds until it has other draws.
+        self._ended: tuple[str, list[Problem]] | None = None
+        self._pointwise: Mapping[str, Any] = {}
 
     def adopt(self, fit: Fit) -> None:
         """Go on with the file as it is, which holds `fit`."""
         self._published, self._groups = fit.draws, layout.groups_of(fit._columns().between(0, 0))
-        self._ended = None if fit.stopped == "interrupted" else fit.stopped
+        self._ended = None if fit.stopped == "interrupted" else _ending(fit)
+        self._pointwise = stored_pointwise(fit)
 
     @property
     def due(self) -> bool:
@@ -48,6 +52,7 @@ class Checkpoint(Writer):
         """The file grows as it must."""
 
     def write(self, start: int, block: Columns) -> None:
+        self._pointwise = {}
         if not block.draws:  # A run begins.
             self._start, self._blocks, self._drafting, self._published = 0, [], False, -1
             self._due = 0.0
@@ -64,14 +69,16 @@ class Checkpoint(Writer):
     def commit(self, draws: int, header: Callable[[], Fit]) -> None:
         """`header` gives the fit without its draws."""
         began, fit = perf_counter(), header()
-        if draws and (draws, fit.stopped) == (self._published, self._ended):
+        if draws and (draws, _ending(fit)) == (self._published, self._ended):
             return
         self._groups, self._ended = layout.groups_of(fit._columns()), None
         if self._published <= 0 and not self._drafting:  # No trace of warm-up's windows is left.
             self.begin(layout.skeleton(fit, self._groups))
             self._drafting = True
         self._flush()
-        self.edit(layout.recording(fit, self._groups, draws, None))
+        pointwise = self._pointwise if draws == self._published else {}
+        groups = layout.groups_of(fit._columns(), log_likelihood=pointwise)
+        self.edit(layout.recording(fit, groups, draws, None))
         self._drafting = False
         self.publish()
         first, self._published, now = self._published < 0, draws, perf_counter()
@@ -97,3 +104,7 @@ class Checkpoint(Writer):
             block = self._blocks[0].map(lambda *x: np.concatenate(x, axis=1), *self._blocks[1:])
             self.edit(functools.partial(layout.write_draws, self._start, layout.groups_of(block)))
             self._blocks = []
+
+
+def _ending(fit: Fit) -> tuple[str, list[Problem]]:
+    return fit.stopped, fit._known_problems

@@ -3,6 +3,7 @@
 import functools
 import os
 import zipfile
+from collections.abc import Mapping
 from typing import Any
 
 import h5py
@@ -16,8 +17,8 @@ BYTES_A_WRITE = 2**24
 
 
 def save(fit: Fit, path: Any, overwrite: bool) -> None:
-    columns, pointwise = fit._columns(), {} if callable(fit._pointwise) else fit._pointwise or {}
-    groups = layout.groups_of(columns, log_likelihood=pointwise)
+    columns = fit._columns()
+    groups = layout.groups_of(columns, log_likelihood=stored_pointwise(fit))
     problems, step = "\n".join(map(str, fit.problems)), _draws_a_write(columns.draw_bytes)
     with Writer(path, overwrite) as writer:
         writer.begin(layout.skeleton(fit, groups))
@@ -29,6 +30,11 @@ def save(fit: Fit, path: Any, overwrite: bool) -> None:
             writer.edit(functools.partial(layout.write_draws, start, block))
         writer.edit(layout.recording(fit, groups, fit.draws, problems))
         writer.publish()
+
+
+def stored_pointwise(fit: Fit) -> Mapping[str, Any]:
+    """A fit's log likelihoods, if they have been computed."""
+    return {} if callable(fit._pointwise) else fit._pointwise or {}
 
 
 def _draws_a_write(draw_bytes: int) -> int:
