@@ -265,3 +265,41 @@ def test_threads_do_what_our_own_processes_cannot(handed_over, obstacle):
     sets = np.random.default_rng(0).normal(size=(40, 3))
     assert_exact(mw.sample_many(map(homely, sets), seed=1, threads=2), sets)
     assert handed_over and not any(handed_over.values())
+
+
+@mw.model
+def gappy(m, y, prior=2.0):
+    mu, sd = m.draw("mu", dist.Normal(0, prior)), m.draw("sd", dist.Gamma(3, 2))
+    m.observe("y", dist.Normal(mu, sd), y, missing="impute" if prior == 1 else "error")
+
+
+def test_a_padded_fit_from_a_worker_recovers_what_keep_left_out():
+    models = [gappy(np.cos(np.arange(length))) for length in (40, 12)]
+    whole = mw.sample_many(models, seed=1, draws=50)[1]
+    with ThreadPoolExecutor(1) as pool:
+        part = mw.sample_many(models, seed=1, draws=50, keep="mu", executor=pool)[1]
+    expected = dist.Normal(whole["mu"][..., None], whole["sd"][..., None]).log_prob(
+        whole.observed["y"]
+    )
+    np.testing.assert_allclose(part.log_likelihood()["y"], expected)
+
+
+def test_a_name_in_until_fails_only_the_data_sets_that_lack_it():
+    whole, gaps = (gappy(np.array([1, middle, 2]), 1) for middle in (3.0, np.nan))
+    options = {"seed": 1, "draws": 20, "until": mw.Until(mcse={"y_missing": 0.5})}
+    assert list(mw.sample_many([whole, gaps], **options).errors) == [0]
+    assert list(mw.sample_many([gaps, whole], **options).errors) == [1]
+    with pytest.raises(KeyError, match="y_missing"):
+        mw.sample_many([whole, whole], **options)
+
+
+def test_a_model_whose_array_was_refilled_is_a_problem():
+    table, models = np.zeros((4, 2)), []
+    for centre in range(2):
+        table[:, 0] = centre
+        models += [level(table[:, 0], 2.0 + centre), level(table[:, 0].copy()), level(table[:, 1])]
+    with pytest.warns(mw.SamplingWarning, match="In fit 0: `y` was changed after this model"):
+        fits = mw.sample_many(models, seed=1)
+    assert [[problem.code for problem in fit.problems] for fit in fits] == [["overwritten"]] + [
+        []
+    ] * 5

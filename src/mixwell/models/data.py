@@ -78,7 +78,7 @@ class Data:
             value = value.item()
         if value is None or isinstance(value, int | str):
             return lambda _: value
-        if _is_frame(value):
+        if is_frame(value):
             return self._read_frame(name, value)
         if isinstance(value, Mapping):
             items = {key: self._read(f"{name}[{key!r}]", item) for key, item in value.items()}
@@ -120,13 +120,13 @@ class Data:
         return lambda arrays: Table({k: c(arrays) for k, c in columns.items()}, len(frame), stacked)
 
 
-def _is_frame(value: Any) -> bool:
+def is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and hasattr(value, "to_numpy")
 
 
 def repeated_columns(value: Any) -> list[Any]:
     """The names that more than one column has, if `value` is a data frame."""
-    counts = Counter(value.columns if _is_frame(value) else ())
+    counts = Counter(value.columns if is_frame(value) else ())
     return [key for key, count in counts.items() if count > 1]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.core.errors import ArgumentError
+from mixwell.models.refills import stamps
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +27,7 @@ class Model:
     definition: Any
     arguments: Mapping[str, Any]
     coords: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    _stamps: Mapping[str, int] | None = dataclasses.field(default=None, kw_only=True)
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -70,7 +72,7 @@ def model(function: Callable[..., Any]) -> Callable[..., Model]:
                 f"Pass its data, and leave out `{parameters[0].name}`."
             ) from None
         bound.apply_defaults()
-        return Model(definition, bound.arguments)
+        return Model(definition, bound.arguments, _stamps=stamps(bound.arguments))
 
     vars(definition).update(__signature__=signature, _defines_model=True)
     return definition

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mixwell.models.padding import Padding
 from mixwell.run.fit import Fit
 from mixwell.run.job import Request
@@ -37,7 +39,16 @@ def reunited(result: Result, case: Case) -> Result:
 
 
 def _log_likelihood(fit: Fit, case: Case) -> Any:
+    from mixwell.run.fitter import Fitter
     from mixwell.run.resume import resume
 
+    if case.padding is not None and not set(fit.free) <= set(fit):
+        # The unknowns that `keep=` left out come again only from the same padding.
+        settings = (fit._place() or {})["settings"]
+        options = {name: settings[name] for name in ("chains", "warmup", "backend")}
+        options |= {"draws": fit.draws, "thin": fit.tuning["thin"], "until": None, "check": False}
+        (again,) = Fitter(options).fit([case], fit.threads)
+        if isinstance(again, Fit) and np.array_equal(again.stats["lp"], fit.stats["lp"]):
+            return again.log_likelihood()
     quietly: dict[str, Any] = {"check": False, "progress": False}
     return resume(fit, case.request.target, draws=fit.draws, **quietly).log_likelihood()

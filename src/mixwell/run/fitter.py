@@ -20,6 +20,7 @@ from mixwell.run.columns import Memory
 from mixwell.run.driver import Buffers
 from mixwell.run.fit import Fit
 from mixwell.run.job import Clock, Job, make_job
+from mixwell.run.labels import UnknownName
 from mixwell.run.progress import ProgressBar
 from mixwell.run.running import Run
 
@@ -68,13 +69,19 @@ class Fitter:
 
     def begin(self, cases: dict[int, Case], threads: int, take: Take) -> None:
         """Fit alone until one has compiled the program, and see that there is room for the rest."""
+        unknown, known = [], False
         for place, case in cases.items():
             try:
                 target = self._retracer.target(case.request.target, case.request.keep)
             except Exception as error:
                 take(place, error)
                 continue
-            job = make_job(case.request, target, **self.options)  # A wrong argument fails all.
+            try:
+                job, known = make_job(case.request, target, **self.options), True
+            except UnknownName as error:  # Any other wrong argument fails all.
+                unknown.append(error)
+                take(place, error)
+                continue
             each = room.draw_bytes(target, job.chains) * len(cases)
             words = f"The draws of {len(cases):,} fits", "fit the data sets in batches"
             room.check_memory(each * (job.draws or 0) * (job.until is None), *words)
@@ -85,10 +92,10 @@ class Fitter:
                 room.check_memory(each * result.draws, *words)
                 self.backend = result.backend
                 small = each * result.draws < _SMALL_BYTES * len(cases)
-                # After `keep=`, a padded fit from elsewhere could not give its log likelihoods.
-                whole = case.request.keep is None or not any(x.padding for x in cases.values())
-                self.small = small and whole and result.backend == "native"
+                self.small = small and result.backend == "native"
                 return
+        if unknown and not known:
+            raise unknown[0]
 
     def mark(self, cases: list[Case]) -> str:
         """That of the first case which can be traced."""

@@ -16,8 +16,10 @@ from mixwell.kernels.protocol import Recipe, checked_kernel
 from mixwell.models import Model
 from mixwell.models.model import refuse_uncalled
 from mixwell.models.padding import paddings
+from mixwell.models.refills import refilled
 from mixwell.run.cases import Case, Result
 from mixwell.run.executors import as_executor
+from mixwell.run.fit import Fit
 from mixwell.run.fits import Fits, gathered
 from mixwell.run.fitter import Fitter
 from mixwell.run.job import Request
@@ -63,9 +65,12 @@ def sample_many(
     lengths = {"chains": chains, "draws": draws, "warmup": warmup, "thin": thin, "until": until}
     fitter = Fitter({**lengths, "check": check, "backend": backend})
     results: list[Result | None] = [None] * len(given)
+    overwritten = refilled(given)
     with progress_bar(progress) as bar, one_blas_thread(), contextlib.suppress(KeyboardInterrupt):
 
         def take(place: int, result: Result) -> None:
+            if isinstance(result, Fit) and place in overwritten:
+                result._add_problem(overwritten[place])
             results[place] = result
             del left[place]
             bar.update("Fitting", len(given) - len(left), len(given), 0)
