@@ -46,7 +46,11 @@ def test_they_give_what_numpy_does():
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x, k: jnp.insert(x, 0, 0.0)[3 * k], lambda x, k: jnp.bincount(k, x, length=3)],
+    [
+        lambda x, k: jnp.insert(x, 0, 0.0)[3 * k],
+        lambda x, k: jnp.bincount(k, x, length=3),
+        lambda x, k: jnp.repeat(x, k, total_repeat_length=5),
+    ],
 )
 def test_the_users_own_index_is_still_checked(function):
     with pytest.raises(mw.DataError, match="indexes an axis of length"):

@@ -66,6 +66,8 @@ RIGHT = {
     "bits": lambda a, b: ~a,
     "from the end": lambda a, b: a[~jnp.arange(2)],
     "two groups": lambda a, b, x: (x * a)[:2][b],
+    "as many groups as rows": lambda a, b, x: jnp.full(6, x)[b] + jnp.bincount(b, length=6),
+    "a running count": lambda a, b, x: a.at[:].set(jnp.cumsum(jnp.where(a > x, 1.0, 0.0))),
     "one group": lambda a, b: a[0 * b],
     "three groups": lambda a, b: a[b + b[::-1]],
     "few rows": lambda a, b: a[:3][b[:3]],

@@ -303,3 +303,4 @@ def test_a_model_whose_array_was_refilled_is_a_problem():
     assert [[problem.code for problem in fit.problems] for fit in fits] == [["overwritten"]] + [
         []
     ] * 5
+    assert mw.resume(fits[0], models[0], draws=510).problems == fits[0].problems

@@ -180,3 +180,13 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path):
     assert done.stdout.count("File too large. It is as it was last written") == 4
     assert os.listdir(tmp_path) == ["fit.nc"] and mw.load(path).draws >= 100
     assert_same(mw.resume(path, schools(), draws=5000), mw.sample(schools(), seed=1, draws=5000))
+
+
+def test_xarray_and_a_large_fit_can_have_one_file_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "_SMALL", 0)
+    x, path = np.arange(6.0).reshape(2, 3), tmp_path / "fit.nc"
+    mw.Fit(values={"x": x}).save(path)
+    before = mw.load(path)
+    with xarray.open_datatree(path, engine="h5netcdf") as tree:
+        for found in tree["posterior"], mw.load(path), before:
+            np.testing.assert_array_equal(found["x"], x)

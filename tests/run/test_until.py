@@ -138,6 +138,7 @@ def test_a_rare_event_is_waited_for(form):
 def test_constants_do_not_hold_a_run_up_for_ever():
     fixed = tail(lambda x: jnp.stack([0.0, 1e-6 * x]))
     assert mw.sample(fixed, seed=1, until=mw.Until(mcse={"event": 1e-6})).draws < 500
+    assert mw.sample(tail(lambda x: 12), seed=1, until=mw.Until(mcse={"event": 1e-6})).draws < 500
     never = mw.sample(tail(lambda x: x > 99), seed=1, until=mw.Until(mcse={"event": 1e-3}))
     least = never.summary("x").to_pandas()[["ess_bulk", "ess_tail"]].min(axis=None)
     assert never.stopped == "precision" and 3000 <= least < 6000

@@ -1,5 +1,6 @@
 """How an operation was called for, where the traced program does not show it."""
 
+import math
 import os
 from typing import NamedTuple
 
@@ -8,8 +9,8 @@ import jax
 from mixwell.engine.dataflow import Operation
 
 _JAX = os.path.dirname(jax.__file__) + os.sep
-# These send what they leave out to an index out of range. Others, such as `insert`, build on them.
-_DROPPING = frozenset({"nonzero", "repeat", "histogram", "place"})
+# These send what they leave out up to so far past the end. Others, such as `insert`, build on them.
+_SPARE = {"nonzero": math.inf, "histogram": math.inf, "place": math.inf, "repeat": 1}
 
 
 class Call(NamedTuple):
@@ -29,6 +30,6 @@ def call_of(operation: Operation) -> Call:
     return Call(functions[::-1], b"")
 
 
-def drops_on_purpose(operation: Operation) -> bool:
-    """Whether an operation's index is JAX's own, and may be out of range."""
-    return not _DROPPING.isdisjoint(call_of(operation).functions)
+def spare_places(operation: Operation) -> float:
+    """How far past the end an operation's index may go on purpose: 0, unless it is JAX's own."""
+    return max((_SPARE.get(name, 0) for name in call_of(operation).functions), default=0)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from mixwell.engine.audit import IndexUse, bare
-from mixwell.engine.callers import call_of, drops_on_purpose
+from mixwell.engine.callers import call_of, spare_places
 from mixwell.engine.dataflow import Dataflow, Operation, Stage
 from mixwell.engine.evaluate import NUMPY, carried
 from mixwell.engine.integers import Cause, Suspect
@@ -22,7 +22,11 @@ _FILLING = ("full_like", "insert", "pad", "piecewise", "fill_diagonal", "put")
 _AT = "_IndexUpdateRef."
 # `+` and `+=`, whose arguments to this instruction are the same in every Python that has it.
 _PLUS = [bytes([dis.opmap["BINARY_OP"], argument]) for argument in (0, 13)]
-_ROUNDING, _KEEPING_WHOLE = ("floor", "ceil", "round", "sign"), ("add", "sub", "mul", "scatter-add")
+_ROUNDING = ("floor", "ceil", "round", "sign")
+_KEEPING_WHOLE = (
+    *("add", "sub", "mul", "neg", "abs", "max", "min", "select_n", "convert_element_type"),
+    *("reduce_sum", "cumsum", "scatter-add"),
+)
 # So few rows of new data may well be in the first two of as many groups.
 _LEAST_MASK = 6
 
@@ -46,7 +50,7 @@ def plain_slips(
         slot = use.operation.outputs[0]
         outside_scans = flow.makers.get(slot) is use.operation
         as_long = flow.avals[use.slot].shape == (use.length,)
-        if outside_scans and as_long and not drops_on_purpose(use.operation):
+        if outside_scans and as_long and _has_rows(flow, use) and not spare_places(use.operation):
             yield Suspect(slot, "integer mask", [use.slot], is_mask)
 
 
@@ -82,6 +86,14 @@ def is_mask(index: np.ndarray) -> np.ndarray:
     return np.array(len(index) >= _LEAST_MASK and _are_flags(index) and np.ptp(index) == 1)
 
 
+def _has_rows(flow: Dataflow, use: IndexUse) -> bool:
+    """Whether what is indexed comes from data along that axis, as effects of groups do not."""
+    sources = flow.behind(use.operation.inputs[:1])[1]
+    return any(
+        use.length in flow.avals[x].shape for x in sources if x not in flow.unknowns.values()
+    )
+
+
 def _suspect(flow: Dataflow, operation: Operation, cause: Cause, test: Callable) -> Suspect:
     """Inputs that depend on the unknowns are taken to fail any test."""
     if any(flow.stages[slot] == Stage.VARYING for slot in operation.inputs):
@@ -100,14 +112,14 @@ def _fractional_parts(flow: Dataflow, slot: int) -> tuple[int, ...]:
             return True
         maker = flow.makers[slot]
         moves = carried(maker.name, maker.params, len(maker.inputs))
-        return not (moves or maker.name in (*_KEEPING_WHOLE, "select_n", "convert_element_type"))
+        return not (moves or maker.name in _KEEPING_WHOLE)
 
     sources = flow.behind([slot], is_opaque)[1]
     return tuple(x for x in sources if _kind(flow, x) == "f" and name(x) not in _ROUNDING)
 
 
 def _have_fractions(*parts: np.ndarray) -> np.ndarray:
-    return np.array(any((part % 1 != 0).any() for part in parts))
+    return np.array(any((part % 1 > 0).any() for part in parts))
 
 
 def _are_flags(values: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
 from mixwell.engine import audit, integers, slips
-from mixwell.engine.callers import drops_on_purpose
+from mixwell.engine.callers import spare_places
 from mixwell.engine.dataflow import UNKNOWN, Dataflow, Stage, Summand
 from mixwell.engine.evaluate import concrete, evaluate
 from mixwell.engine.fingerprint import fingerprint
@@ -270,11 +270,11 @@ class Trace:
         arrays = self._flow.compute([use.slot for use in uses], self._known)
         for number, (use, values) in enumerate(zip(uses, arrays, strict=True)):
             if values.size and (values.min() < use.low or values.max() > use.high):
-                if drops_on_purpose(operation := self._analyse().indices[number].operation):
-                    continue
-                first = np.argwhere((values < use.low) | (values > use.high))[0]
-                inputs = self._inputs_behind([use.slot])
-                yield StrayIndex(values, tuple(first.tolist()), use.length, inputs, operation.place)
+                operation = self._analyse().indices[number].operation
+                stray = (values < use.low) | (values > use.high + spare_places(operation))
+                for first in np.argwhere(stray)[:1].tolist():
+                    inputs = self._inputs_behind([use.slot])
+                    yield StrayIndex(values, tuple(first), use.length, inputs, operation.place)
 
     def looked_up(self, length: int) -> tuple[int, ...]:
         """Outputs for the arrays with an axis of `length` that a longer array of data indexes."""

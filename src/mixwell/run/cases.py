@@ -1,11 +1,12 @@
 """One data set of `mw.sample_many`, and what it needs to go to another process and back."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixwell.core.results import Problem
 from mixwell.models.padding import Padding
 from mixwell.run.fit import Fit
 from mixwell.run.job import Request
@@ -17,6 +18,7 @@ class Case(NamedTuple):
     request: Request
     seed: int
     padding: Padding | None
+    doubts: Sequence[Problem] = ()
 
 
 Result = Fit | Exception

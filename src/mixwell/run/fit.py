@@ -126,10 +126,6 @@ class Fit(Mapping[str, np.ndarray]):
     def _place(self) -> dict[str, Any] | None:
         return self._bookmark() if callable(self._bookmark) else self._bookmark
 
-    def _add_problem(self, problem: Problem) -> None:
-        self._known_problems.insert(0, problem)
-        vars(self).pop("problems", None)
-
     def _columns(self) -> Columns:
         """All that grows with the draws. What lies in a file stays there."""
         return Columns(self._values, as_arrays(self.stats), self._unconstrained)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import threading
 from collections.abc import Generator
 from time import perf_counter
@@ -137,15 +136,18 @@ class Fitter:
             exact = self._retracer.target(case.request.target, case.request.keep)
             other = self._padded(case, exact)
         yield
-        make: Any = functools.partial(make_job, seed=case.seed, threads=threads, **self.options)
+
+        def job_on(target: Target) -> Job:
+            job = make_job(case.request, target, seed=case.seed, threads=threads, **self.options)
+            return job._replace(shown=exact, verify=self._verify, doubts=case.doubts)
+
         if other is not None:
-            job = make(case.request, other)._replace(shown=exact)
-            fit = yield from self._run(job, clock, together)
+            fit = yield from self._run(job_on(other), clock, together)
             # The first test was at an arbitrary point, where a small difference may be lost.
             last = (fit._place() or {})["chains"]["position"]
             fit = fit if same_target(exact, other, last[:2]) else None
         if fit is None:
-            fit = yield from self._run(make(case.request, exact), clock, together)
+            fit = yield from self._run(job_on(exact), clock, together)
         yield
         if self.options["check"]:
             fit.problems  # noqa: B018
@@ -155,7 +157,6 @@ class Fitter:
 
     def _run(self, job: Job, clock: Clock, together: bool) -> _Stages:
         clock.lap("trace")
-        job = job._replace(verify=self._verify)
         run = Run(job, Memory(), self.bar, clock, buffers=self._buffers)
         yield
         while together and not job.target.boxes and run.warm():

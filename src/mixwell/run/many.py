@@ -19,7 +19,6 @@ from mixwell.models.padding import paddings
 from mixwell.models.refills import refilled
 from mixwell.run.cases import Case, Result
 from mixwell.run.executors import as_executor
-from mixwell.run.fit import Fit
 from mixwell.run.fits import Fits, gathered
 from mixwell.run.fitter import Fitter
 from mixwell.run.job import Request
@@ -61,16 +60,13 @@ def sample_many(
     kernel = None if kernel is None else checked_kernel(kernel)
     seeds = generator(seed, "data sets").integers(2**63, size=len(given)).tolist()
     requests = (Request(model, init, keep=keep, kernel=kernel) for model in given)
-    left = dict(enumerate(map(Case, requests, seeds, paddings(given))))
+    left = dict(enumerate(map(Case, requests, seeds, paddings(given), refilled(given))))
     lengths = {"chains": chains, "draws": draws, "warmup": warmup, "thin": thin, "until": until}
     fitter = Fitter({**lengths, "check": check, "backend": backend})
     results: list[Result | None] = [None] * len(given)
-    overwritten = refilled(given)
     with progress_bar(progress) as bar, one_blas_thread(), contextlib.suppress(KeyboardInterrupt):
 
         def take(place: int, result: Result) -> None:
-            if isinstance(result, Fit) and place in overwritten:
-                result._add_problem(overwritten[place])
             results[place] = result
             del left[place]
             bar.update("Fitting", len(given) - len(left), len(given), 0)

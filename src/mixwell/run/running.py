@@ -201,13 +201,15 @@ class Run:
         if not wants_precision(until):
             return at_most if self._draw(most, planned=False) else "seconds"
         goal = self._place.goal or self._held or first_goal(until, job.chains)
+        recording = job.shown.recording
+        fixed = {x.name for x in recording.of_kind("keep") if not recording.trace.varies(x.value)}
         while True:
             self._place = self._place._replace(goal=min(goal, most))
             reached = self._draw(self._place.goal)
             if not self._count:
                 return "seconds"
             fit = self._outcome.fit(self._place, self._columns(self._count))
-            self._short = short = shortfall(until, fit._elements(), **fit._kind)
+            self._short = short = shortfall(until, fit._elements(), fixed, **fit._kind)
             self._ess = short.ess
             if short.what is None:
                 return "precision"
@@ -310,7 +312,7 @@ def _started(job: Job, density: Density) -> tuple[Point, list[Problem]]:
     positions = find_starts(target, lambda x: density.at(x)[1:], job.chains, job.seed, **given)
     if job.superchains and job.request.starts is None:
         positions = positions[consecutive(job.chains, job.superchains)]
-    first, problems = density.at(positions), [*job.shown.problems, *bound.problems]
+    first, problems = density.at(positions), [*job.doubts, *job.shown.problems, *bound.problems]
     if job.check and isinstance(density, BlackBoxDensity):
         problems += density.examine(first)
     if job.check and job.joint and bound.conditionals:

@@ -1,7 +1,7 @@
 """When to stop: at a precision, or at the end of a budget."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -82,8 +82,11 @@ def first_goal(until: Until, chains: int) -> int:
     return min(max(_FIRST_DRAWS, math.ceil((until.ess or 0) / chains)), 10 * _FIRST_DRAWS)
 
 
-def shortfall(until: Until, elements: Elements, **kind: Any) -> Shortfall:
-    """How far the draws are from the precision. `kind` is as for `judge`."""
+def shortfall(until: Until, elements: Elements, fixed: Collection[str], **kind: Any) -> Shortfall:
+    """How far the draws are from the precision.
+
+    The `fixed` names depend on no unknown. `kind` is as for `judge`.
+    """
     verdict = judge(elements.arrays, screen=False, **kind)
     sizes, wanted = np.nan_to_num(verdict.ess, nan=np.inf), max(until.ess or 0, LEAST_ESS)
     least = float(sizes.min(initial=np.inf))
@@ -110,7 +113,7 @@ def shortfall(until: Until, elements: Elements, **kind: Any) -> Shortfall:
             what = f"the MCSE of {own.label(int(errors.argmax()))} is {error:.3g}, not {limit:g}"
             found.append((min(error / limit, 1e100) ** 2, what))
         chance = _UNSEEN / min(least, chains * draws)
-        if chance > limit and still.any() and _whole(own.arrays[0]):
+        if chance > limit and still.any() and name not in fixed and _whole(own.arrays[0]):
             label = own.label(int(still.argmax()))
             what = f"{label} has not changed yet, but may with a chance of up to {chance:.2g}"
             found.append((chance / limit, what))

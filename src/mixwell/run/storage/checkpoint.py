@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any
 
-import h5py
 import numpy as np
 
 from mixwell.core.results import Problem
@@ -90,7 +89,7 @@ class Checkpoint(Writer):
         return draws != self._published
 
     def read(self, draws: int) -> Columns:
-        file = h5py.File(self.path, "r", locking=False)
+        file = layout.opened(self.path)
         groups = layout.read_draws(file, layout.types_of(file, self._groups))
         return Columns(*(groups.get(group, {}) for group in layout.GROUPS))
 

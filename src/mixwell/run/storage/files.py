@@ -44,7 +44,7 @@ def _draws_a_write(draw_bytes: int) -> int:
 def load(path: Any) -> Fit:
     path = checked_path(path)
     try:
-        file = h5py.File(path, "r", locking=False)
+        file = layout.opened(path)
     except OSError as error:
         if error.errno:
             reason = "it is a folder" if path.is_dir() else os.strerror(error.errno).lower()

@@ -138,6 +138,17 @@ def types_of(file: h5py.File, groups: Groups) -> Groups:
     }
 
 
+def opened(path: Any) -> h5py.File:
+    """HDF5 lets one process open a file twice only with the same locking, which xarray leaves on.
+
+    Ours needs no lock, as it is never changed in place, and some file systems have none.
+    """
+    try:
+        return h5py.File(path, "r")
+    except OSError:
+        return h5py.File(path, "r", locking=False)
+
+
 def read_fit(file: h5py.File) -> Fit:
     """Large draws stay in the file, which is then closed when the last of them is let go."""
     record = decoded(file[_RECORD][:].tobytes())
