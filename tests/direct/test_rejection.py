@@ -104,3 +104,18 @@ def test_what_cannot_work(proposal, log_k, message):
 def test_mass_beyond_the_proposal_is_reported():
     with pytest.warns(mw.SamplingWarning, match="proposal_support"):
         direct.rejection(standard, dist.Exponential(1), 100, log_k=0.0, seed=1)
+
+
+@pytest.mark.parametrize("kind", ["simplex", "covariance"])
+def test_the_search_finds_the_bound_on_a_constrained_support(kind):
+    if kind == "simplex":
+        counts = np.array([4.0, 2, 6, 3, 3])
+        target, proposal = dist.Dirichlet(counts), dist.Dirichlet(np.ones(5))
+        peak = (counts - 1) / (counts - 1).sum()
+        exact = stats.dirichlet(counts).logpdf(peak) - special.gammaln(5)
+    else:
+        target, proposal = dist.Wishart(6, np.eye(2)), dist.Wishart(4, 2 * np.eye(2))
+        peak = 4 * np.eye(2)  # The ratio is det(x) * exp(-trace(x) / 4).
+        exact = stats.wishart(6, np.eye(2)).logpdf(peak) - stats.wishart(4, peak / 2).logpdf(peak)
+    drawn = searched(target.log_prob, proposal, 10_000)
+    assert exact <= drawn.log_k < exact + 0.002
