@@ -11,7 +11,9 @@ from scipy import special, stats
 
 import mixwell as mw
 from mixwell import dist, kernels, support
+from mixwell.core.precision import float64
 from mixwell.partition import budget
+from mixwell.partition.comparison import _different_data
 from tests.partition.cases import COIN, coin, unknown_mean_and_precision
 
 
@@ -188,6 +190,25 @@ def test_compare_reports_models_of_different_data():
     with pytest.warns(mw.SamplingWarning, match="observe different values"):
         result = mw.compare({"a": leaning(1.0, 1.0), "b": leaning(1.0, 1.0, heads=4)}, seed=1)
     assert codes(result) == ["different_data"]
+
+
+@mw.model
+def paired(m, table, joint, missing):
+    mean = m.draw("mean", dist.Normal(0, 1), shape=2)
+    family = dist.MultivariateNormal(mean, cov=np.eye(2)) if joint else dist.Normal(mean, 1)
+    m.observe("table", family, table, missing=missing)
+
+
+@float64
+def test_compare_looks_at_the_values_that_are_in_the_likelihood():
+    table = np.array([[1, 0], [np.nan, 1], [0, 1], [1, 1]])
+    moved = np.array([[1, 0], [1, 1], [0, 1], [1, np.nan]])
+
+    def differs(*other):
+        return bool(_different_data({"a": paired(table, False, "drop"), "b": paired(*other)}))
+
+    assert differs(table, True, "drop") and differs(moved, False, "drop")
+    assert not differs(table, True, "impute") and not differs(table[::-1], False, "drop")
 
 
 @pytest.mark.parametrize(

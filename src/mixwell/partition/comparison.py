@@ -14,7 +14,7 @@ from mixwell.core.errors import ArgumentError, MixwellError, SamplingWarning
 from mixwell.core.precision import float64
 from mixwell.core.random import generator, settle_seed
 from mixwell.core.results import Estimate, Problem, warn_of
-from mixwell.models import Model
+from mixwell.models import Model, Target
 from mixwell.models.model import refuse_uncalled
 from mixwell.partition.estimation import evidence
 from mixwell.partition.fixed import traced
@@ -150,17 +150,40 @@ def _different_data(models: Mapping[str, Model]) -> list[Problem]:
     seen = {}
     for name, model in models.items():
         with _naming(name):
-            observed = traced(model)[0].observed
-        if observed:
-            values = np.concatenate([np.ravel(each).astype(float) for each in observed.values()])
-            seen[name] = np.sort(values[~np.isnan(values)])
+            target = traced(model)[0]
+        if target.observed:
+            seen[name] = _values_used(target)
     first = next(iter(seen), "")
     for name, values in seen.items():
-        if values.shape != seen[first].shape or not np.allclose(values, seen[first], atol=0):
+        if not _same_values(values, seen[first]):
             message = (
                 f"{first!r} and {name!r} observe different values, and a Bayes factor compares "
-                "models of the same data. Give both the same rows. Where one transforms the data, "
-                "observe the original (`LogNormal` for its logarithm), or add the Jacobian."
+                'models of the same data. Give both the same rows: `missing="drop"` leaves out a '
+                "whole vector for one NaN. Where one transforms the data, observe the original "
+                "(`LogNormal` for its logarithm), or add the Jacobian."
             )
             return [Problem("different_data", message)]
     return []
+
+
+def _values_used(target: Target) -> np.ndarray:
+    """All observed values in one row, with NaN for those that are not in the likelihood."""
+    parts = []
+    for site in target.recording.of_kind("observe"):
+        if site.name in target.observed and site.support is not None:
+            value = np.asarray(target.observed[site.name], float)
+            event = range(-site.support.event_ndim, 0) if site.incomplete is None else ()
+            absent = np.isnan(value).any(axis=tuple(event), keepdims=True)
+            parts.append(np.where(absent, np.nan, value).ravel())
+    return np.concatenate(parts)
+
+
+def _same_values(one: np.ndarray, other: np.ndarray) -> bool:
+    """In any order. But if both are one table in one order, they must have the same gaps."""
+    if one.shape == other.shape:
+        gaps = np.isnan(one), np.isnan(other)
+        both = ~(gaps[0] | gaps[1])
+        if 2 * both.sum() > len(both) and np.array_equal(one[both], other[both]):
+            return np.array_equal(*gaps)
+    one, other = (np.sort(x[~np.isnan(x)]) for x in (one, other))
+    return one.shape == other.shape and np.allclose(one, other, atol=0)
