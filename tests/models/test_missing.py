@@ -1,5 +1,8 @@
 """`missing="impute"`."""
 
+import warnings
+
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ import pytest
 import mixwell as mw
 from mixwell import dist
 from mixwell.kernels import Gibbs
+from mixwell.models.missing import borrowed
 from tests.known import assert_mean, assert_moments, codes
 
 NAN = np.nan
@@ -112,3 +116,38 @@ def test_a_nan_that_indexing_leaves_out_is_not_used():
     )
     with pytest.raises(mw.DataError, match=r"`table` is NaN at index \[0, 0\]"):
         mw.draw(tabled(table, np.array([0, 2])), 5, seed=1)
+
+
+def test_gaps_borrow_from_their_own_column():
+    table = np.array([[1, np.nan, np.nan], [np.nan, 20, np.nan], [3, np.nan, np.nan]])
+    found = borrowed(table, np.repeat([[0.0], [0.99]], 6, axis=1))
+    np.testing.assert_array_equal(found, [[20, np.nan, x, np.nan, 20, np.nan] for x in (1, 3)])
+
+
+@pytest.mark.parametrize("family", [lambda mean: dist.Normal(mean, 1), dist.Poisson])
+def test_gaps_that_cannot_leave_their_component_are_reported(family):
+    @mw.model
+    def two_kinds(m, y):
+        share = m.draw("share", dist.Beta(1, 1))
+        parts = dist.Mixture(jnp.stack([1 - share, share]), family(np.array([2.0, 200.0])))
+        m.observe("y", parts, y, missing="impute")
+
+    with pytest.warns(mw.SamplingWarning, match="chains disagree about y_missing"):
+        mw.sample(two_kinds(np.array([1, 3, 2, 199, 200, 201, 200, np.nan, np.nan])), seed=1)
+
+
+@mw.model
+def regression(m, x, y=None, modelled=True):
+    filled = m.observe("x", dist.Normal(np.zeros(2), 2), x, missing="impute")
+    slope = m.draw("slope", dist.Normal(0, 5))
+    m.keep("total", m.observe("y", dist.Normal(slope * (filled if modelled else x), 0.01), y).sum())
+
+
+def test_a_covariate_that_is_drawn_afresh_is_reported():
+    fit, x = mw.Fit(values={"slope": np.full((1, 5), 2.0)}), np.array([10.0, -10.0])
+    with pytest.warns(mw.SamplingWarning, match="passed for `x` are not used"):
+        mw.predict(fit, regression(x), seed=1)
+    with warnings.catch_warnings(action="error"):
+        joint = mw.predict(fit, regression(None), seed=1)
+        given = mw.predict(fit, regression(x, np.zeros(2), modelled=False), seed=1)
+    assert abs(joint["y"] - 2 * joint["x"]).max() < 0.05 and abs(given["y"] - 2 * x).max() < 0.05

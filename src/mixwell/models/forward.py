@@ -77,7 +77,8 @@ class ForwardContext(Context):
     def _observe(
         self, name: str, distribution: Distribution, shape: Shape, value: Any, drop: bool
     ) -> tuple[Any, dict[str, Any]]:
-        return self._sample(name, distribution, shape), {"legal": self._legal(distribution)}
+        drawn = self._sample(name, distribution, shape)
+        return drawn, {"legal": self._legal(distribution), "supplied": value is not None}
 
     def _completed(self, name: str, distribution: Distribution, value: Any) -> Any:
         return value  # It is drawn afresh, gaps and all.
@@ -152,6 +153,21 @@ class Simulation:
         )
         found = recording.problems() + misaligned(recording, self._coords)
         return found + ([Problem("factor", message)] if factors else [])
+
+    def redrawn(self) -> list[Problem]:
+        """A problem if values were supplied for an observation whose draws a later one uses."""
+        sites = self.recording.of_kind("observe")
+        flow, values = self.recording.trace.dataflow([site.value for site in sites])
+        supplied = {slot: x.name for slot, x in zip(values, sites, strict=True) if x.supplied}
+        parameters = self.recording.trace.dataflow([n for x in sites for n in x.parameters])[1]
+        sources = flow.behind(parameters, supplied.__contains__)[1]
+        names = ", ".join(f"`{supplied[slot]}`" for slot in sources if slot in supplied)
+        message = (
+            f"The values that were passed for {names} are not used: `m.observe` draws them afresh, "
+            "and the later observations are predicted from those draws. To predict at your values, "
+            "use them in place of what `m.observe` returns. To draw all of them, pass None."
+        )
+        return [Problem("redrawn", message)] if names else []
 
     def run(self, streams: Stream, backend: str, threads: int | None) -> dict[str, np.ndarray]:
         """One draw for each stream, of every value that was not taken from `given`."""

@@ -57,3 +57,11 @@ def gaps_in(name: str, value: np.ndarray, support: Support) -> Gaps | None:
     elif isinstance(support, Counts):
         support = Counts(own(support.total))
     return Gaps(places, (int(rows.sum()), *event), support)
+
+
+def borrowed(value: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """For each row of `uniforms`, a known value of its column for each gap; NaN if it has none."""
+    absent = np.isnan(value)
+    columns = np.nonzero(absent)[1:]
+    ranks = np.floor(uniforms * (~absent).sum(axis=0)[columns]).astype(int)
+    return np.sort(value, axis=0)[ranks, *columns]

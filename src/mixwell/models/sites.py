@@ -51,6 +51,8 @@ class Site:
     imputed: bool = False
     # For an observation whose gaps are imputed, the data as they were given.
     incomplete: Any = None
+    # For an observation that is simulated, whether it was given a value all the same.
+    supplied: bool = False
     # Kept only where conditionals are derived: the value and the distribution's arrays by name,
     # the bounds of a range, and whether an observation that holds NaN is dropped.
     arguments: dict[str, int] = dataclasses.field(default_factory=dict)

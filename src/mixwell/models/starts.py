@@ -10,6 +10,7 @@ from mixwell.core.precision import float64
 from mixwell.core.random import generator
 from mixwell.core.support import Integers, Support
 from mixwell.core.support.arrays import describe
+from mixwell.models.missing import borrowed
 from mixwell.models.positions import Position, read_position, read_starts
 from mixwell.models.sites import Site, outputs_in, thaw
 from mixwell.models.target import Target
@@ -21,6 +22,7 @@ _RADIUS = 2.0
 _GROWTH = 1.1
 # The spread about `init` at each try, in unconstrained space. The last is the point itself.
 _SPREADS = (*[0.1] * 10, *np.geomspace(0.1, 1e-12, 89).tolist(), 0.0)
+_BORROWING = 10  # The tries in which missing data start at known values.
 _WIDE_SPREADS = tuple(np.geomspace(4, 0.2, 100).tolist())
 
 
@@ -44,8 +46,9 @@ def find_starts(
     """Unconstrained positions, (chains, size). Each depends only on the seed and its chain.
 
     `starts` are used as they are. Variables in `init` start close to it, and ever closer after a
-    failure; the rest start uniformly in (-2, 2). Those in `wide` are first tried far from
-    `init`, as their kernel may be unable to travel. `evaluate` is always called with all chains.
+    failure; missing data among the known; the rest uniformly in (-2, 2). Those in `wide` are first
+    tried far from `init`, as their kernel may be unable to travel. `evaluate` is always called with
+    all chains.
     """
 
     def usable(positions: np.ndarray) -> np.ndarray:
@@ -69,6 +72,8 @@ def find_starts(
         proposed, complaints = _propose(
             target, given, noise, min(spread, _SPREADS[0]), reach=_GROWTH**attempt
         )
+        if attempt < _BORROWING:
+            _borrow(target, given, noise, proposed)
         for variable in target.layout.variables if spread > _SPREADS[0] else ():
             if variable.name in wide:
                 part = np.s_[:, variable.start : variable.stop]
@@ -165,6 +170,25 @@ def _propose(
                 free = np.full(free.shape, np.nan)
             centres[rows, part] = free
     return centres + radii * noise, complaints
+
+
+def _borrow(target: Target, given: Position, noise: np.ndarray, positions: np.ndarray) -> None:
+    """Move missing data to known values, or all chains would begin in one mode of their density."""
+    trace, sites = target.recording.trace, target.recording
+    tables = {f"{site.name}_missing": site.incomplete for site in sites.of_kind("observe")}
+    for variable, site in zip(target.layout.variables, sites.of_kind("draw"), strict=True):
+        if not site.imputed or site.name in given or not np.ndim(tables[site.name]):
+            continue
+        if any(map(trace.varies, outputs_in(site.support))) or len(site.shape) > 1:
+            continue
+        part = np.s_[:, variable.start : variable.stop]
+        values = borrowed(tables[site.name], (noise[part] + 1) / 2)
+        with np.errstate(all="ignore"):
+            support = thaw(trace, site.support)
+            free = np.where(support.contains(values), support.unconstrain(values), np.nan)
+        # No two walkers may be alike.
+        free = free + (not variable.discrete) * _SPREADS[0] * noise[part]
+        positions[part] = np.where(np.isfinite(free), free, positions[part])
 
 
 def _integers(support: Support, site: Site, noise: np.ndarray, reach: float) -> np.ndarray:

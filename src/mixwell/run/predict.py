@@ -86,7 +86,7 @@ def predict(
         _check_labels(name, fit, drawn[name].dims or (), model)
     values = simulation.run(streams(settle_seed(seed), "predict", count), backend, threads)
     found = differences(simulation.recording, fit._traits, simulation.taken)
-    warn_of(simulation.problems() + found, stacklevel=3)
+    warn_of(simulation.problems() + simulation.redrawn() + found, stacklevel=3)
     return {name: v.reshape(fit.chains, fit.draws, *v.shape[1:]) for name, v in values.items()}
 
 
