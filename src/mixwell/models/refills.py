@@ -66,7 +66,7 @@ def _parts(name: str, value: Any, holder: int | None = None) -> Iterator[_Part]:
         yield from ((f"{name}[{key!r}]", id(value), _stamp(x)) for key, x in columns)
     elif isinstance(value, np.ndarray):  # Each `table[:, 0]` is a new view of one array.
         yield name, id(value if value.base is None else value.base), _stamp(value)
-    elif type(value).__name__ == "Series":
+    elif type(value).__name__ == "Series" and hasattr(value, "to_numpy"):
         yield name, id(value), _stamp(value)
     elif isinstance(value, list) and value and isinstance(value[0], _NUMBERS):
         yield name, id(value), hash((len(value), repr(value[:: 1 + len(value) // _OF_A_LIST])))
