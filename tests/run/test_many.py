@@ -268,9 +268,9 @@ def test_threads_do_what_our_own_processes_cannot(handed_over, obstacle):
 
 
 @mw.model
-def gappy(m, y, prior=2.0):
-    mu, sd = m.draw("mu", dist.Normal(0, prior)), m.draw("sd", dist.Gamma(3, 2))
-    m.observe("y", dist.Normal(mu, sd), y, missing="impute" if prior == 1 else "error")
+def gappy(m, y, missing="error"):
+    mu, sd = m.draw("mu", dist.Normal(0, 2)), m.draw("sd", dist.Gamma(3, 2))
+    m.observe("y", dist.Normal(mu, sd), y, missing=missing)
 
 
 def test_a_padded_fit_from_a_worker_recovers_what_keep_left_out():
@@ -285,7 +285,7 @@ def test_a_padded_fit_from_a_worker_recovers_what_keep_left_out():
 
 
 def test_a_name_in_until_fails_only_the_data_sets_that_lack_it():
-    whole, gaps = (gappy(np.array([1, middle, 2]), 1) for middle in (3.0, np.nan))
+    whole, gaps = (gappy(np.array([1, middle, 2]), "impute") for middle in (3.0, np.nan))
     options = {"seed": 1, "draws": 20, "until": mw.Until(mcse={"y_missing": 0.5})}
     assert list(mw.sample_many([whole, gaps], **options).errors) == [0]
     assert list(mw.sample_many([gaps, whole], **options).errors) == [1]

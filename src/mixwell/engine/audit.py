@@ -23,6 +23,7 @@ class IndexUse(NamedTuple):
     high: int
     length: int
     operation: Operation
+    in_scan: bool = False
 
 
 def index_uses(flow: Dataflow, operations: Sequence[Operation]) -> list[IndexUse]:
@@ -145,7 +146,7 @@ def _in_scan(flow: Dataflow, scan: Operation) -> list[IndexUse]:
     outer = [scan.inputs[place] for place in places]
     shapes = [jax.ShapeDtypeStruct(flow.avals[s].shape, flow.avals[s].dtype) for s in outer]
     stacked = flow.include(jax.make_jaxpr(all_steps)(*shapes), outer)
-    return [use._replace(slot=slot) for use, slot in zip(uses, stacked, strict=True)]
+    return [use._replace(slot=slot, in_scan=True) for use, slot in zip(uses, stacked, strict=True)]
 
 
 def blind_to_nan(flow: Dataflow, operations: Sequence[Operation], slots: Sequence[int]) -> set[int]:

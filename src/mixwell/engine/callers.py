@@ -1,14 +1,11 @@
 """How an operation was called for, where the traced program does not show it."""
 
 import math
-import os
 from typing import NamedTuple
 
-import jax
-
 from mixwell.engine.dataflow import Operation
+from mixwell.engine.fingerprint import JAX_FOLDER
 
-_JAX = os.path.dirname(jax.__file__) + os.sep
 # These send what they leave out up to so far past the end. Others, such as `insert`, build on them.
 _SPARE = {"nonzero": math.inf, "histogram": math.inf, "place": math.inf, "repeat": 1}
 
@@ -24,7 +21,7 @@ def call_of(operation: Operation) -> Call:
     functions: list[str] = []
     frames = zip(*operation.traceback.raw_frames(), strict=True) if operation.traceback else ()
     for code, offset in frames:
-        if not code.co_filename.startswith(_JAX):
+        if not code.co_filename.startswith(JAX_FOLDER):
             return Call(functions[::-1], code.co_code[offset : offset + 2])
         functions.append(code.co_qualname)
     return Call(functions[::-1], b"")

@@ -11,10 +11,8 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 from mixwell.engine.evaluate import CALLS
 from mixwell.engine.keys import digest, hashed, one_off
 
-_LIBRARIES = tuple(
-    directory + os.sep
-    for directory in (os.path.dirname(jax.__file__), os.path.dirname(os.path.dirname(__file__)))
-)
+JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
+_LIBRARIES = JAX_FOLDER, os.path.dirname(os.path.dirname(__file__)) + os.sep
 _RULES = {"custom_jvp_call": ("jvp_jaxpr_fun",), "custom_vjp_call": ("fwd_jaxpr_thunk", "bwd")}
 # Rules in these files of JAX only wrap the user's: `defjvps`, `custom_gradient`, `custom_root`.
 _WRAPPERS = ("custom_derivatives.py", "solves.py")

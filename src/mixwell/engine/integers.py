@@ -112,12 +112,17 @@ def _divisor(flow: Dataflow, division: Operation) -> int:
     return choice.inputs[1] if choice and own and division.name == "rem" else division.inputs[1]
 
 
-def _overflows(operation: Operation, result: np.ndarray, *operands: np.ndarray) -> np.ndarray:
+def in_floats(operation: Operation, operands: Sequence[np.ndarray]) -> Any:
+    """What an operation would give if its integers or booleans had no limit."""
     floats = [operand.astype(float) for operand in operands]
     if operation.name == "scatter-add":
         floats[1] = operands[1]
     params = {k: None if k in _RESULT_TYPES else v for k, v in operation.params.items()}
-    unbounded = _UNBOUNDED[operation.name](*floats, **params)
+    return _UNBOUNDED[operation.name](*floats, **params)
+
+
+def _overflows(operation: Operation, result: np.ndarray, *operands: np.ndarray) -> np.ndarray:
+    unbounded = in_floats(operation, operands)
     return np.array(False) if unbounded is NotImplemented else wrapped(result, unbounded)
 
 

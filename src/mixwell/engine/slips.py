@@ -14,8 +14,8 @@ import numpy as np
 from mixwell.engine.audit import IndexUse, bare
 from mixwell.engine.callers import call_of, spare_places
 from mixwell.engine.dataflow import Dataflow, Operation, Stage
-from mixwell.engine.evaluate import NUMPY, carried
-from mixwell.engine.integers import Cause, Suspect
+from mixwell.engine.evaluate import carried
+from mixwell.engine.integers import Cause, Suspect, in_floats
 
 # Functions of JAX that give values the type of the array that they are put into, as does `.at[]`.
 _FILLING = ("full_like", "insert", "pad", "piecewise", "fill_diagonal", "put")
@@ -47,11 +47,9 @@ def plain_slips(
         if _kind(flow, slot) == "i" and slot not in right and flow.stages[slot] != Stage.CONSTANT:
             yield _suspect(flow, operation, "inverted flags", _are_flags)
     for use in uses:
-        slot = use.operation.outputs[0]
-        outside_scans = flow.makers.get(slot) is use.operation
-        as_long = flow.avals[use.slot].shape == (use.length,)
-        if outside_scans and as_long and _has_rows(flow, use) and not spare_places(use.operation):
-            yield Suspect(slot, "integer mask", [use.slot], is_mask)
+        as_long = not use.in_scan and flow.avals[use.slot].shape == (use.length,)
+        if as_long and _has_rows(flow, use) and not spare_places(use.operation):
+            yield Suspect(use.operation.outputs[0], "integer mask", [use.slot], is_mask)
 
 
 def ambiguous(flow: Dataflow, operations: Sequence[Operation]) -> list[Operation]:
@@ -128,8 +126,7 @@ def _are_flags(values: np.ndarray) -> np.ndarray:
 
 def _counts(product: Operation, *factors: np.ndarray) -> np.ndarray:
     """Where a product of booleans adds up more than one."""
-    params = product.params | {"preferred_element_type": None}
-    return NUMPY["dot_general"](*(x.astype(float) for x in factors), **params) > 1
+    return in_floats(product, factors) > 1
 
 
 def _kind(flow: Dataflow, slot: int) -> str:

@@ -283,7 +283,7 @@ class Trace:
             use.operation.inputs[0]
             for use in self._analysis.indices
             if use.operation.name == "gather"
-            and flow.makers.get(use.operation.outputs[0]) is use.operation  # Not within a scan.
+            and not use.in_scan
             and flow.stages[use.slot] == Stage.DATA
             and use.length == length < flow.size(use.slot)
         ]

@@ -45,10 +45,10 @@ def watch(result: np.ndarray, function: np.ufunc, operands: Sequence[Any]) -> No
         unbounded = function(*[np.asarray(operand, float) for operand in operands])
         if unbounded.shape != result.shape:
             return
-        if result.dtype == bool:
-            found += [("logical sum", _line())] if (unbounded > 1).any() else []
-        elif wrapped(np.asarray(result), unbounded).any():
-            found.append(("overflow", _line()))
+        logical = result.dtype == bool
+        wrong = unbounded > 1 if logical else wrapped(np.asarray(result), unbounded)
+    if wrong.any():
+        found.append(("logical sum" if logical else "overflow", _line()))
 
 
 def watch_index(index: np.ndarray, length: int) -> None:

@@ -174,9 +174,9 @@ def _propose(
 
 def _borrow(target: Target, given: Position, noise: np.ndarray, positions: np.ndarray) -> None:
     """Move missing data to known values, or all chains would begin in one mode of their density."""
-    trace, sites = target.recording.trace, target.recording
-    tables = {f"{site.name}_missing": site.incomplete for site in sites.of_kind("observe")}
-    for variable, site in zip(target.layout.variables, sites.of_kind("draw"), strict=True):
+    recording, trace = target.recording, target.recording.trace
+    tables = {f"{site.name}_missing": site.incomplete for site in recording.of_kind("observe")}
+    for variable, site in zip(target.layout.variables, recording.of_kind("draw"), strict=True):
         if not site.imputed or site.name in given or not np.ndim(tables[site.name]):
             continue
         if any(map(trace.varies, outputs_in(site.support))) or len(site.shape) > 1:
