@@ -4,8 +4,8 @@ One from `multiprocessing` would run the user's script again, or be forked among
 """
 
 import contextlib
-import functools
 import gc
+import io
 import os
 import pickle
 import subprocess
@@ -19,15 +19,18 @@ import numpy as np
 _ALIGNMENT, _SMALL_BYTES = 16, 2**12
 
 # Results go through a nameless file, which the process has as its stderr. Reading a pipe would take
-# the GIL for every few kilobytes.
+# the GIL for every few kilobytes. The work is not done on the main thread, from which every call of
+# machine code would be handed to another.
 _START = """
-import os, pickle, sys
+import gc, os, pickle, sys, threading
+gc.disable()
 signals, results = os.dup(1), os.dup(2)
 for stream in 1, 2:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 sys.path[:] = pickle.load(sys.stdin.buffer)
 from mixwell.run.processes import serve
-serve(signals, results)
+(thread := threading.Thread(target=serve, args=(signals, results))).start()
+thread.join()
 """
 
 
@@ -42,6 +45,7 @@ class Process:
             stdout=subprocess.PIPE,
             stderr=self._results,
             start_new_session=True,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # Its threads spin when they start.
         )
         self._send(sys.path)
 
@@ -89,14 +93,21 @@ def serve(signals: int, results: int) -> None:
     """In the process: the other end of one `map`."""
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, x: Any) -> Any:
+            """NumPy's own way takes several times as long for a small array, and more memory."""
+            if type(x) is np.ndarray and x.nbytes < _SMALL_BYTES and x.dtype.kind in "biuf":
+                return np.ndarray, (x.shape, x.dtype, bytearray(x.tobytes()))
+            return super().reducer_override(x)
+
     function, task = pickle.load(sys.stdin.buffer), pickle.load(sys.stdin.buffer)
     gc.freeze()  # Or collections would go through all that has been imported.
+    gc.enable()
     with open(results, "wb") as file:
         while task is not None:
             buffers: list[pickle.PickleBuffer] = []
-            aside = functools.partial(_small_or_set_aside, buffers)
-            head = cloudpickle.dumps(function(task), protocol=5, buffer_callback=aside)
-            parts = [memoryview(head), *(buffer.raw() for buffer in buffers)]
+            Pickler(head := io.BytesIO(), 5, buffers.append).dump(function(task))
+            parts = [head.getbuffer(), *(buffer.raw() for buffer in buffers)]
             # The next task is sent only when the last result has been read.
             task = pickle.load(sys.stdin.buffer)
             file.seek(0)
@@ -104,9 +115,3 @@ def serve(signals: int, results: int) -> None:
             file.writelines(parts)
             file.flush()
             os.write(signals, b"\0")
-
-
-def _small_or_set_aside(buffers: list[pickle.PickleBuffer], buffer: pickle.PickleBuffer) -> bool:
-    if not (small := buffer.raw().nbytes < _SMALL_BYTES):
-        buffers.append(buffer)
-    return small
