@@ -24,6 +24,7 @@ CASES = ["eight_schools"]
 SAMPLERS = ["mixwell", "numpyro_loop", "numpyro_vmap", "stanli"]
 
 SIGMA = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+_NAMES = ("mu", "tau", "theta")
 _DATA_SETS = 1000
 # The ESS and the means are measured on this many. With 50, the median ESS varies by a tenth.
 _JUDGED = 200
@@ -54,9 +55,15 @@ def _ours(ys: np.ndarray, _: int) -> Callable[[], Draws]:
 
     warnings.simplefilter("ignore", mw.SamplingWarning)
     mw.sample_many([model(ys[0], SIGMA)], seed=0)
-    return lambda: [
-        dict(f) for f in mw.sample_many([model(y, SIGMA) for y in ys], seed=1)[:_JUDGED]
-    ]
+
+    def sample() -> Draws:
+        fits = mw.sample_many([model(y, SIGMA) for y in ys], seed=1)
+        for fit in fits:  # It computes values when they are read, so that is timed too.
+            for name in _NAMES:
+                fit[name]
+        return fits[:_JUDGED]
+
+    return sample
 
 
 def _numpyro(ys: np.ndarray, draws: int, batched: bool) -> Callable[[], Draws]:
@@ -119,7 +126,7 @@ def _stanli(ys: np.ndarray, draws: int) -> Callable[[], Draws]:
 
     def sample() -> Draws:
         fits = (m.sample(chains=cores(), samples=each, seed=1, refresh=0) for m in models)
-        return [{name: f.draws(name) for name in ("mu", "tau", "theta")} for f in fits][:_JUDGED]
+        return [{name: f.draws(name) for name in _NAMES} for f in fits][:_JUDGED]
 
     return sample
 

@@ -14,7 +14,7 @@ import mixwell as mw
 from mixwell import dist
 from mixwell.engine.program import compiles
 from mixwell.models import make_target, padding
-from mixwell.run import fitter, local_fits, progress
+from mixwell.run import compact, fitter, local_fits, progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::mixwell.SamplingWarning")
 
@@ -248,6 +248,28 @@ def test_fits_from_our_own_processes_are_those_of_threads(handed_over):
         assert_same(fits[k], alone[k])
         assert fits[k].problems == alone[k].problems
         np.testing.assert_array_equal(fits[k].log_likelihood()["y"], alone[k].log_likelihood()["y"])
+
+
+@pytest.mark.thorough
+def test_our_own_processes_tell_apart_models_of_one_name_and_send_them_shrunk(handed_over):
+    def centred_on(centre):
+        @mw.model
+        def level(m, y):
+            mu = m.draw("mu", dist.Normal(centre, 2))
+            m.keep("residual", y - mu + centre)
+            m.observe("y", dist.Normal(mu, 1), y)
+
+        return level
+
+    sets = [np.cos(np.arange(4 + k % 3) + k) for k in range(60)]
+    centres, kinds = [0, 9] * 30, {centre: centred_on(centre) for centre in (0, 9)}
+    models = [kinds[centre](y) for centre, y in zip(centres, sets, strict=True)]
+    fits = mw.sample_many(models, seed=1, threads=2)
+    assert len(handed_over) > 10 and all(handed_over.values())
+    assert_exact(fits, sets, centres)
+    for fit, y, centre in zip(fits, sets, centres, strict=True):
+        assert isinstance(fit._values, compact.Remade) and fit._values.portable
+        np.testing.assert_allclose(fit["residual"], y - fit["mu"][..., None] + centre, atol=1e-12)
 
 
 @pytest.mark.thorough

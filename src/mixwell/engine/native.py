@@ -7,10 +7,11 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixwell.core.errors import EngineError
 from mixwell.engine import machine
 
 # Below this many instructions, handing work to another thread costs more than it saves.
@@ -35,11 +36,14 @@ class Native:
 
     backend = "native"
 
-    def __init__(self, image: Image) -> None:
-        self.width, self.work, self._bounded = image.width, image.work, image.bounded
+    def __init__(self, image: Image, link: Callable = machine.link) -> None:
+        self.width, self.work, self.bounded = image.width, image.work, image.bounded
         self._tables, self._scratch_bytes = image.tables, image.scratch_bytes
-        self._outputs = image.outputs
-        self._run = machine.link(image.code, machine.host())
+        self._outputs, self._image = image.outputs, image
+        self._run = link(image.code, machine.host())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (self._image, machine.host())
 
     def __call__(self, inputs: Sequence[np.ndarray], count: int, threads: int) -> list[np.ndarray]:
         outputs = self._new_outputs(count)
@@ -71,7 +75,7 @@ class Native:
 
         groups = -(-count // self.width)
         threads = min(threads, groups)
-        brief = self._bounded and groups * self.work < _WORTH_A_THREAD
+        brief = self.bounded and groups * self.work < _WORTH_A_THREAD
         if brief or (threads == 1 and threading.current_thread() is not threading.main_thread()):
             share(0, count)
             return
@@ -87,6 +91,15 @@ class Native:
             stop[0] = 1
             concurrent.futures.wait(jobs)
             raise
+
+
+_link_once = functools.lru_cache(machine.link)
+
+
+def _received(image: Image, processor: machine.Processor) -> Native:
+    if processor != machine.host():
+        raise EngineError(f"This machine code is for another CPU, {processor.name}.")
+    return Native(image, _link_once)
 
 
 def _address(array: np.ndarray) -> int:

@@ -47,6 +47,10 @@ class Density:
         values = self._map("values", self.target.values, positions)
         return {name: values[name] for name in self.target.names}
 
+    def values_program(self) -> engine.Program:
+        """What `values` runs, on the target's data and rows of positions."""
+        return self._compile("values", self.target.values)
+
     def pointwise(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         """The log likelihood of each observation. One that is wholly missing has 0."""
         found = self._map("pointwise", self.target.pointwise, positions)

@@ -10,6 +10,7 @@ import numpy as np
 from mixwell.core.errors import ArgumentError
 from mixwell.core.results import Estimate, Problem
 from mixwell.run.columns import Columns, as_arrays, on_demand
+from mixwell.run.compact import narrowed, widened
 from mixwell.run.expect import expectation
 from mixwell.run.export import to_data_tree
 from mixwell.run.labels import Elements, UnknownName, listed, unknown_name
@@ -27,7 +28,6 @@ class Fit(Mapping[str, np.ndarray]):
     """Draws by name, each a NumPy array (chain, draw, ...), and what is known of their quality.
 
     Attributes:
-        stats: the sampler's record of each draw, (chain, draw), under ArviZ's names.
         chains, draws: the number of chains, and of draws in each.
         free: the names that were sampled; the others were computed from them.
         seed: repeats the run.
@@ -65,7 +65,8 @@ class Fit(Mapping[str, np.ndarray]):
         stopped: str = "draws",
         superchains: int | None = None,
     ) -> None:
-        self._values, records = as_arrays(values), as_arrays(stats or {})
+        self._values: Arrays = as_arrays(values)
+        records = as_arrays(stats or {})
         self.stats = on_demand(records)
         shapes = {array.shape[:2] for array in (*self._values.values(), *records.values())}
         if len(shapes) != 1 or len(shape := min(shapes)) != 2:
@@ -86,6 +87,11 @@ class Fit(Mapping[str, np.ndarray]):
         self._bookmark: Callable[[], dict[str, Any]] | dict[str, Any] | None = None
         self._unconstrained: Arrays = {}
         self._traits: dict[str, Any] = {}  # See `models.new_data`.
+
+    @cached_property
+    def stats(self) -> Arrays:
+        """The sampler's record of each draw, (chain, draw), under ArviZ's names."""
+        return {name: widened(*each) for name, each in self._narrowed.items()}
 
     def __getitem__(self, name: str) -> np.ndarray:
         return np.asarray(self._column(name))
@@ -129,6 +135,11 @@ class Fit(Mapping[str, np.ndarray]):
     def _columns(self) -> Columns:
         """All that grows with the draws. What lies in a file stays there."""
         return Columns(self._values, as_arrays(self.stats), self._unconstrained)
+
+    def _compact(self, columns: Columns) -> None:
+        self._values, self._unconstrained = columns.values, columns.unconstrained
+        self._narrowed = {name: narrowed(x) for name, x in columns.stats.items()}
+        del self.stats
 
     def _elements(self, names: str | Iterable[str] | None = None) -> Elements:
         names = self if names is None else [names] if isinstance(names, str) else names

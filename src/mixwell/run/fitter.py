@@ -28,8 +28,6 @@ _SMALL_BYTES = 2**23
 # Fits that are made together end together, so the progress bar and Ctrl-C wait for them all.
 _MOST_TOGETHER, _SECONDS_TOGETHER = 8, 0.25
 
-_Stages = Generator[None, None, Fit]
-
 
 class _Halting(ProgressBar):
     """Shows nothing, but ends a run on another thread once it is `halted`."""
@@ -52,7 +50,9 @@ class Fitter:
             would gain from processes.
     """
 
-    def __init__(self, options: dict[str, Any], verify: bool = True) -> None:
+    def __init__(self, options: dict[str, Any], verify: bool = True, remote: bool = False) -> None:
+        """A `remote` one may have another CPU, so its fits must not need its machine code."""
+        self._remote = remote
         self.options, self._verify, self.bar = options, verify, _Halting()
         self._retracer, self._lock = Retracer(), threading.Lock()
         self.backend, self.small = "native", False
@@ -130,7 +130,9 @@ class Fitter:
         self._seconds = (perf_counter() - clocks[0].began) / len(cases)
         return [results[k] for k in range(len(cases))]
 
-    def _stages(self, case: Case, threads: int, clock: Clock, together: bool) -> _Stages:
+    def _stages(
+        self, case: Case, threads: int, clock: Clock, together: bool
+    ) -> Generator[None, None, Fit]:
         fit = None
         with self._lock:  # The model is the user's own Python too.
             exact = self._retracer.target(case.request.target, case.request.keep)
@@ -142,26 +144,29 @@ class Fitter:
             return job._replace(shown=exact, verify=self._verify, doubts=case.doubts)
 
         if other is not None:
-            fit = yield from self._run(job_on(other), clock, together)
+            run, fit = yield from self._run(job_on(other), clock, together)
             # The first test was at an arbitrary point, where a small difference may be lost.
             last = (fit._place() or {})["chains"]["position"]
             fit = fit if same_target(exact, other, last[:2]) else None
         if fit is None:
-            fit = yield from self._run(job_on(exact), clock, together)
+            run, fit = yield from self._run(job_on(exact), clock, together)
         yield
         if self.options["check"]:
             fit.problems  # noqa: B018
             clock.lap("diagnostics")
         fit.timings.update(clock.seconds)
+        run.compact(fit, values=not self._remote)
         return fit
 
-    def _run(self, job: Job, clock: Clock, together: bool) -> _Stages:
+    def _run(
+        self, job: Job, clock: Clock, together: bool
+    ) -> Generator[None, None, tuple[Run, Fit]]:
         clock.lap("trace")
         run = Run(job, Memory(), self.bar, clock, buffers=self._buffers)
         yield
         while together and not job.target.boxes and run.warm():
             yield
-        return run.finish()
+        return run, run.finish()
 
     def _padded(self, case: Case, exact: Target) -> Target | None:
         if case.padding is None or exact.boxes:

@@ -3,16 +3,19 @@
 import collections
 import concurrent.futures
 import contextlib
+import dataclasses
 import queue
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
+from typing import Any
 
 from mixwell.core.blas import one_blas_thread
 from mixwell.core.errors import MixwellError
 from mixwell.core.precision import float64
 from mixwell.run import executors, room
 from mixwell.run.cases import Case, Result, Take, functions_of, reunited, task_size
+from mixwell.run.compact import Remade
 from mixwell.run.fit import Fit
 from mixwell.run.fitter import Fitter
 from mixwell.run.processes import Process
@@ -86,11 +89,12 @@ def _handed_over(
     def task(share: dict[int, Case]) -> bytes:
         sent.append(share)
         chosen = list(share.values())
-        contents = fitter.options, chosen, fitter.mark(chosen), fitter.together
+        kinds = [id(case.request.target.definition) for case in chosen]
+        contents = fitter.options, chosen, kinds, fitter.mark(chosen), fitter.together
         return executors.packed(contents, functions_of(chosen))
 
     try:
-        for results in process.map(_fit_alike, map(task, shares)):
+        for results in process.map(_Helper(), map(task, shares)):
             share = sent.popleft()
             yield from zip(share, map(reunited, results, share.values()), strict=True)
     except Exception:
@@ -98,13 +102,38 @@ def _handed_over(
     yield from ((place, None) for share in sent for place in share)
 
 
-@float64
-def _fit_alike(task: bytes) -> list[Fit | None]:
-    """In a process of our own. None for a failure."""
-    options, cases, expected, together = executors.unpacked(task)
-    fitter = Fitter(options)
-    if fitter.mark(cases) != expected:
-        raise MixwellError("This process traced another model than its parent did.")
-    with one_blas_thread():
-        parts = (cases[k : k + together] for k in range(0, len(cases), together))
-        return [x if isinstance(x, Fit) else None for part in parts for x in fitter.fit(part, 1)]
+class _Helper:
+    """Does the tasks of one process of our own, and traces each model once for them all."""
+
+    def __init__(self) -> None:
+        self._fitter: Fitter | None = None
+        self._definitions: dict[int, Any] = {}
+
+    @float64
+    def __call__(self, task: bytes) -> list[Fit | None]:
+        """None for a failure."""
+        options, cases, kinds, expected, together = executors.unpacked(task)
+        cases = list(map(self._known, cases, kinds))
+        self._fitter = fitter = self._fitter or Fitter(options)
+        with one_blas_thread():
+            if fitter.mark(cases) != expected:
+                raise MixwellError("This process traced another model than its parent did.")
+            parts = (cases[k : k + together] for k in range(0, len(cases), together))
+            return [_for_parent(result) for part in parts for result in fitter.fit(part, 1)]
+
+    def _known(self, case: Case, kind: int) -> Case:
+        """Each task brings a new copy of a model's function. The first stands for them all."""
+        model = case.request.target
+        first = self._definitions.setdefault(kind, model.definition)
+        request = case.request._replace(target=dataclasses.replace(model, definition=first))
+        return case._replace(request=request)
+
+
+def _for_parent(result: Result) -> Fit | None:
+    """The parent has this CPU, so values that are made when read can go to it as they are."""
+    if not isinstance(result, Fit):
+        return None
+    for arrays in result._values, result._unconstrained:
+        if isinstance(arrays, Remade):
+            arrays.portable = False
+    return result

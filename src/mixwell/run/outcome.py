@@ -49,7 +49,6 @@ class Outcome(NamedTuple):
             tuning |= {"warmup": place.warmup.schedule.done, "restarted": [*place.warmup.restarted]}
         if isinstance(self.density, BlackBoxDensity):
             tuning["evaluations"] = self.density.evaluations
-        again = job._replace(thin=thin, draws=columns.draws, until=None, executor=None)
         fit = Fit(
             values=columns.values,
             stats=columns.stats,
@@ -64,7 +63,7 @@ class Outcome(NamedTuple):
             coords=target.coords,
             observed=target.observed,
             problems=[*known, *problems],
-            log_likelihood=functools.partial(_log_likelihood, again, columns, self.replay),
+            log_likelihood=self._pointwise(columns, thin, columns.draws),
             threads=job.threads,
             walkers=moves_population(job.bound.kernel),
             superchains=job.superchains,
@@ -74,6 +73,16 @@ class Outcome(NamedTuple):
         fit._bookmark = lambda: bookmark(job, place, identity(), known)
         fit._unconstrained, fit._traits = columns.unconstrained, target.traits
         return fit
+
+    def compact(self, fit: Fit, columns: Columns) -> None:
+        """Have `fit` hold these columns in place of its own, and its statistics narrowed."""
+        lp = {name: x for name, x in columns.stats.items() if name == "lp"}
+        fit._pointwise = self._pointwise(columns._replace(stats=lp), fit.tuning["thin"], fit.draws)
+        fit._compact(columns)
+
+    def _pointwise(self, columns: Columns, thin: int, draws: int) -> Callable[[], dict[str, Any]]:
+        again = self.job._replace(thin=thin, draws=draws, until=None, executor=None)
+        return functools.partial(_log_likelihood, again, columns, self.replay)
 
 
 @float64

@@ -58,7 +58,7 @@ def _fit_all(task: bytes) -> bytes:
     executors.refuse_xla_after_fork(backend == "xla")
     if forks.forked:
         options["backend"] = "native"
-    fitter = Fitter(options, verify=not forks.forked)
+    fitter = Fitter(options, verify=not forks.forked, remote=True)
     return executors.packed([_portable(fitter.fit([x], 1)[0]) for x in cases], functions_of(cases))
 
 
