@@ -2,9 +2,12 @@
 
 import copy
 import gc
+import itertools
 import pickle
+import sys
 import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +16,8 @@ from runs import Y, assert_same, schools
 
 import mixwell as mw
 from mixwell import dist, engine
-from mixwell.engine import machine
+from mixwell.engine import machine, native
+from mixwell.run import remaking
 from mixwell.run.compact import Remade, narrowed, widened
 
 pytestmark = pytest.mark.filterwarnings("ignore::mixwell.SamplingWarning")
@@ -28,7 +32,7 @@ def pair():
 
 
 def test_fits_take_little_over_half_of_their_arrays_even_once_read():
-    models = [schools(Y + k) for k in range(12)]
+    models = [schools(Y + k) for k in range(40)]  # Enough that the last one read hardly counts.
     mw.sample_many(models[:2], seed=1)
     tracemalloc.start()
     fits = mw.sample_many(models, seed=1)
@@ -67,9 +71,53 @@ def test_an_array_is_one_object_while_in_use_and_is_then_let_go(pair):
     array = weakref.ref(fit["theta"])
     assert array() is fit["theta"] and np.shares_memory(view, fit["theta"])
     del view
-    assert array() is None and not fit._values._held
-    assert sum(fit["theta"][0, k, 0] for k in range(100)) == sum(fit["theta"][0, :, 0])
-    assert list(fit._values._held) == ["theta"]
+    behind = weakref.ref(fit._values._made["theta"][0])
+    assert array() is None and fit["mu"].shape == (16, 100) and behind() is None
+
+
+def test_reading_element_by_element_makes_few_arrays(pair):
+    fit, whole = pair
+    assert "theta[8]" in repr(fit) and not any(fit._values._makings.values())
+    assert [fit["z"][0, k, 0] for k in range(100)] == list(whole["z"][0, :, 0])
+    found = [fit["mu"][0, k] * fit["tau"][0, k] for k in range(100)]
+    assert found == list(whole["mu"][0] * whole["tau"][0])
+    assert fit._values._makings == {"mu": 32, "tau": 32, "z": 1, "theta": 0}
+
+
+def test_threads_that_write_to_one_variable_lose_nothing():
+    def blank(fit, chain):
+        fit["theta"][chain] = 0
+
+    fits = mw.sample_many([schools()] * 40, seed=1)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(blank, *zip(*itertools.product(fits, range(16)), strict=True)))
+    assert not any(fit["theta"].any() for fit in fits)
+
+
+def test_letting_go_of_an_array_runs_no_code_that_could_swallow_ctrl_c(pair):
+    array, calls = pair[0]["theta"], []
+    sys.setprofile(lambda frame, event, _: calls.append(event))
+    del array
+    sys.setprofile(None)
+    assert "call" not in calls
+
+
+def test_reading_needs_no_thread_and_a_slight_variable_no_program(monkeypatch):
+    """No thread can be started once Python has begun to exit, where a user may yet save fits."""
+
+    @mw.model
+    def chances(m, x):
+        scale = m.draw("scale", dist.Gamma(3, 2))
+        m.keep("p", 1 / (1 + jnp.exp(scale * x)))
+
+    x = np.linspace(-1, 1, 100)
+    (fit,) = mw.sample_many([chances(x)], seed=1)
+    monkeypatch.setattr(native, "_workers", None)
+    with monkeypatch.context() as patch:
+        patch.setattr(remaking, "_computed", None)
+        scale = fit["scale"]
+    assert isinstance(fit._values, Remade)
+    np.testing.assert_allclose(fit["p"], 1 / (1 + np.exp(scale[..., None] * x)))
 
 
 def test_what_is_written_stays_and_changes_no_other_variable(pair):

@@ -273,6 +273,22 @@ def test_our_own_processes_tell_apart_models_of_one_name_and_send_them_shrunk(ha
 
 
 @pytest.mark.thorough
+def test_in_our_own_processes_an_argument_is_still_what_the_model_compares_it_with(handed_over):
+    def high():
+        return 9
+
+    @mw.model
+    def chosen(m, y, centre):
+        mu = m.draw("mu", dist.Normal(9 if centre is high else 0, 2))
+        m.observe("y", dist.Normal(mu, 1), y)
+
+    sets, centres = np.cos(np.arange(180.0)).reshape(60, 3), [0, 0, 9] * 20
+    models = [chosen(y, high if c else None) for y, c in zip(sets, centres, strict=True)]
+    assert_exact(mw.sample_many(models, seed=1, threads=2), sets, centres)
+    assert len(handed_over) > 10 and all(handed_over.values())
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize("obstacle", ["another model", "a lock", "death"])
 def test_threads_do_what_our_own_processes_cannot(handed_over, obstacle):
     parent, held = os.getpid(), threading.Lock() if obstacle == "a lock" else None

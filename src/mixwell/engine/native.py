@@ -16,6 +16,8 @@ from mixwell.engine import machine
 
 # Below this many instructions, handing work to another thread costs more than it saves.
 _WORTH_A_THREAD = 500_000
+# And Ctrl-C can wait for this many, where there is no work to share.
+_BRIEF = 50_000_000
 _pointer_at = ctypes.c_void_p.from_address
 
 
@@ -75,7 +77,7 @@ class Native:
 
         groups = -(-count // self.width)
         threads = min(threads, groups)
-        brief = self.bounded and groups * self.work < _WORTH_A_THREAD
+        brief = self.bounded and groups * self.work < (_BRIEF if threads == 1 else _WORTH_A_THREAD)
         if brief or (threads == 1 and threading.current_thread() is not threading.main_thread()):
             share(0, count)
             return

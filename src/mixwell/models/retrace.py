@@ -38,7 +38,13 @@ def form(model: Model, data: Data) -> Hashable:
         arguments = _frozen(data.rebuild(arrays))
     except TypeError:
         return None
-    return model.definition, arguments, *((dim, len(x)) for dim, x in model.coords.items())
+    origin = getattr(model.definition, "_original", model.definition)
+    return origin, arguments, *((dim, len(x)) for dim, x in model.coords.items())
+
+
+def mark_as_copy(model: Model, original: int) -> None:
+    """Each pickle brings a new copy of a model's function. Those of one original share traces."""
+    model.definition._original = original
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,19 +3,23 @@
 Thousands of fits fill gigabytes, and the first use of that memory takes longer than the sampling.
 """
 
-import functools
+import collections
+import contextlib
+import threading
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from mixwell.core.random import Shape
+
 # An array that has been made this often is worth its memory.
-_MOST_MAKINGS = 8
+_MOST_MAKINGS = 32
 
 # Plain types, since a pickled fit holds them.
-Narrowed = tuple[np.ndarray, tuple[int, ...], np.dtype]
+Narrowed = tuple[np.ndarray, Shape, np.dtype]
 
 
 def narrowed(array: np.ndarray) -> Narrowed:
@@ -28,57 +32,84 @@ def narrowed(array: np.ndarray) -> Narrowed:
     return held, array.shape, array.dtype
 
 
-def widened(held: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def widened(held: np.ndarray, shape: Shape, dtype: np.dtype) -> np.ndarray:
     same = held.shape == shape and held.dtype == dtype
     return held if same else np.broadcast_to(held, shape).astype(dtype, "C")
 
 
+class _Loan(weakref.ref[np.ndarray]):
+    """Of an array that a `Remade` has given out."""
+
+    lender: "weakref.ref[Remade]"
+    name: str
+
+
+# Loans that have ended. Python code that ran at their end would swallow Ctrl-C, so they wait here.
+_ended = collections.deque[_Loan]()
+
+
 class Remade(Mapping[str, np.ndarray]):
-    """Arrays that `make` gives by name, each time new, contiguous and the same.
+    """Arrays of these `shapes` that `make` gives by name, each time new, contiguous and the same.
 
     They behave as if they were held. An array is the same object for as long as it or a view of it
-    is in use, and is then forgotten only if nothing has been written to it.
+    is in use. A later read of any `Remade` then forgets it, but only if it has not been written to.
 
     Attributes:
         portable: whether a pickle holds the arrays. Otherwise it holds `make`, and so machine code.
     """
 
-    def __init__(self, names: Iterable[str], make: Callable[[str], np.ndarray]) -> None:
-        self._make, self.portable = make, True
+    def __init__(self, shapes: dict[str, Shape], make: Callable[[str], np.ndarray]) -> None:
+        self.shapes, self._make, self.portable = shapes, make, True
+        self._makings, self._lock = dict.fromkeys(shapes, 0), threading.RLock()
+        self._made: dict[str, tuple[np.ndarray, int]] = {}  # Each with its first checksum.
+        self._loans: dict[str, _Loan] = {}
         self._held: dict[str, np.ndarray] = {}
-        self._lent: dict[str, weakref.ref[np.ndarray]] = {}
-        self._makings = dict.fromkeys(names, 0)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self:
-            raise KeyError(name)
-        if name in self._lent and (lent := self._lent[name]()) is not None:
+        with self._lock:
+            found = self._held[name] if name in self._held else self._lent(name)
+        with contextlib.suppress(IndexError):
+            while True:
+                if (lender := (loan := _ended.popleft()).lender()) is not None:
+                    lender._settle(loan)
+        return found
+
+    def _lent(self, name: str) -> np.ndarray:
+        if name in self._loans and (lent := self._loans[name]()) is not None:
             return lent
-        if name in self._held:
-            return self._held[name]
-        made = self._make(name)
-        self._makings[name] += 1
-        if self._makings[name] >= _MOST_MAKINGS or not made.size:
-            return self._held.setdefault(name, made)
-        # Through a buffer, or its views would keep `made` alive in its place.
-        lent = np.asarray(made.data)
-        returned = functools.partial(_hold_if_changed, self._held, name, made, zlib.crc32(made))
-        self._lent[name] = weakref.ref(lent, returned)
+        if name not in self._made:
+            self._makings[name] += 1
+            made = self._make(name)
+            if self._makings[name] >= _MOST_MAKINGS or not made.size:
+                return self._held.setdefault(name, made)
+            self._made[name] = made, zlib.crc32(made.data)
+        # Through a buffer, or its views would keep the array behind it alive in its place.
+        lent = np.asarray(self._made[name][0].data)
+        loan = _Loan(lent, _ended.append)
+        loan.lender, loan.name, self._loans[name] = weakref.ref(self), name, loan
         return lent
 
+    def _settle(self, loan: _Loan) -> None:
+        with self._lock:
+            if self._loans.get(loan.name) is loan:
+                made, checksum = self._made[loan.name]
+                if zlib.crc32(made.data) != checksum:
+                    self._held[loan.name] = made
+                del self._loans[loan.name], self._made[loan.name]
+
     def __contains__(self, name: object) -> bool:
-        return name in self._makings
+        return name in self.shapes
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._makings)
+        return iter(self.shapes)
 
     def __len__(self) -> int:
-        return len(self._makings)
+        return len(self.shapes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (dict, (dict(self),)) if self.portable else (Remade, (self._makings, self._make))
+        return (dict, (dict(self),)) if self.portable else (Remade, (self.shapes, self._make))
 
 
-def _hold_if_changed(held: dict[str, Any], name: str, made: Any, checksum: int, _: Any) -> None:
-    if zlib.crc32(made) != checksum:
-        held[name] = made
+def shapes_of(arrays: Mapping[str, Any]) -> dict[str, Shape]:
+    """Without making any array."""
+    return arrays.shapes if isinstance(arrays, Remade) else {k: x.shape for k, x in arrays.items()}

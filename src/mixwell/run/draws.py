@@ -1,8 +1,5 @@
 """Turn the driver's transitions into kept draws."""
 
-import dataclasses
-import functools
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,10 +7,8 @@ import numpy as np
 
 from mixwell.adapt import Window
 from mixwell.core.support import Range, elementwise
-from mixwell.engine import Program
 from mixwell.models import Target
 from mixwell.run.columns import Columns
-from mixwell.run.compact import Remade
 from mixwell.run.density import Density
 
 # Thinning must not hide trouble, so these cover all the transitions since the last kept draw.
@@ -22,9 +17,6 @@ _ACCUMULATED = (
     *("nan_densities", "nan_gradients", "invalid_draws"),
 )
 _SKETCH_DRAWS, _SKETCH_CHAINS = 32, 64
-# Values are made when read if their source is under this share of their size, and if that takes a
-# few milliseconds at most.
-_WORTH_REMAKING, _MOST_REMADE_BYTES, _WORK_A_BYTE = 0.8, 2**23, 8
 
 
 class Kept(NamedTuple):
@@ -96,7 +88,7 @@ class Recorder:
     """
 
     def __init__(self, density: Density, shown: Target, joint: bool, always: bool = False) -> None:
-        self._density, self._shown, self._joint = density, shown, joint
+        self._density, self._joint = density, joint
         sites, names = shown.recording.sites, shown.names
         self._crops = {s.name: np.s_[:, :, *map(slice, s.shape)] for s in sites if s.name in names}
         plain = {s.name for s in sites if s.kind == "draw" and _is_plain(s.support)} & set(names)
@@ -110,50 +102,6 @@ class Recorder:
             {name: x.copy() for name, x in rows.stats.items() if self._joint or name != "lp"},
             {v.name: rows.position[..., v.start : v.stop].copy() for v in self._coded},
         )
-
-    def remade(self, columns: Columns) -> Columns:
-        """`columns`, with positions in place of values, where that saves much and costs little."""
-        program, data = self._density.values_program(), self._density.target.data
-        whole = sum(x.nbytes for x in (*columns.values.values(), *columns.unconstrained.values()))
-        rows = math.prod(columns.arrays[0].shape[:2])
-        least = 8 * rows * self._shown.layout.size + sum(x.nbytes for x in data)
-        if not (
-            least < _WORTH_REMAKING * whole < _MOST_REMADE_BYTES
-            and getattr(program.code, "bounded", False)
-            and program.work * rows < _WORK_A_BYTE * whole
-            and (found := positions(self._shown, columns)) is not None
-        ):
-            return columns
-        # The data may be views of what the user can change.
-        values = _Values(program, tuple(map(np.array, data)), found, self._crops)
-        spans = functools.partial(_span, found, {v.name: (v.start, v.stop) for v in self._coded})
-        return columns._replace(
-            values=Remade(columns.values, values),
-            unconstrained=Remade(columns.unconstrained, spans),
-        )
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Values:
-    program: Program
-    data: tuple[np.ndarray, ...]
-    positions: np.ndarray
-    crops: dict[str, Any]
-
-    def __call__(self, name: str) -> np.ndarray:
-        rows = _all_of(self)[name]
-        return rows.reshape(*self.positions.shape[:2], *rows.shape[1:])[self.crops[name]].copy()
-
-
-@functools.lru_cache(1)
-def _all_of(values: _Values) -> dict[str, np.ndarray]:
-    """One run of the program gives every variable, and a fit's are mostly read together."""
-    rows = values.positions.reshape(-1, values.positions.shape[2])
-    return values.program(values.data, rows, threads=1)
-
-
-def _span(found: np.ndarray, spans: dict[str, tuple[int, int]], name: str) -> np.ndarray:
-    return found[..., slice(*spans[name])].copy()
 
 
 def positions(target: Target, columns: Columns) -> np.ndarray | None:

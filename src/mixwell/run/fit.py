@@ -10,7 +10,7 @@ import numpy as np
 from mixwell.core.errors import ArgumentError
 from mixwell.core.results import Estimate, Problem
 from mixwell.run.columns import Columns, as_arrays, on_demand
-from mixwell.run.compact import narrowed, widened
+from mixwell.run.compact import narrowed, shapes_of, widened
 from mixwell.run.expect import expectation
 from mixwell.run.export import to_data_tree
 from mixwell.run.labels import Elements, UnknownName, listed, unknown_name
@@ -110,7 +110,7 @@ class Fit(Mapping[str, np.ndarray]):
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
-        names = [f"{name}{list(value.shape[2:]) or ''}" for name, value in self._values.items()]
+        names = [f"{name}{list(x[2:]) or ''}" for name, x in shapes_of(self._values).items()]
         text = f"<Fit: {self.chains:,} chains of {self.draws:,} draws of {listed(names, 8)}"
         if "_findings" in vars(self) and self.problems:
             text += f"; problems: {', '.join(problem.code for problem in self.problems)}"

@@ -3,16 +3,15 @@
 import collections
 import concurrent.futures
 import contextlib
-import dataclasses
 import queue
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any
 
 from mixwell.core.blas import one_blas_thread
 from mixwell.core.errors import MixwellError
 from mixwell.core.precision import float64
+from mixwell.models.retrace import mark_as_copy
 from mixwell.run import executors, room
 from mixwell.run.cases import Case, Result, Take, functions_of, reunited, task_size
 from mixwell.run.compact import Remade
@@ -107,26 +106,19 @@ class _Helper:
 
     def __init__(self) -> None:
         self._fitter: Fitter | None = None
-        self._definitions: dict[int, Any] = {}
 
     @float64
     def __call__(self, task: bytes) -> list[Fit | None]:
         """None for a failure."""
         options, cases, kinds, expected, together = executors.unpacked(task)
-        cases = list(map(self._known, cases, kinds))
+        for case, kind in zip(cases, kinds, strict=True):
+            mark_as_copy(case.request.target, kind)
         self._fitter = fitter = self._fitter or Fitter(options)
         with one_blas_thread():
             if fitter.mark(cases) != expected:
                 raise MixwellError("This process traced another model than its parent did.")
             parts = (cases[k : k + together] for k in range(0, len(cases), together))
             return [_for_parent(result) for part in parts for result in fitter.fit(part, 1)]
-
-    def _known(self, case: Case, kind: int) -> Case:
-        """Each task brings a new copy of a model's function. The first stands for them all."""
-        model = case.request.target
-        first = self._definitions.setdefault(kind, model.definition)
-        request = case.request._replace(target=dataclasses.replace(model, definition=first))
-        return case._replace(request=request)
 
 
 def _for_parent(result: Result) -> Fit | None:

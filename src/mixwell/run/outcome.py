@@ -20,6 +20,7 @@ from mixwell.run.draws import positions
 from mixwell.run.fit import Fit
 from mixwell.run.improper import improper
 from mixwell.run.job import Job
+from mixwell.run.remaking import remade
 from mixwell.run.rounds import moves_population
 from mixwell.run.sampler_problems import marked
 
@@ -74,8 +75,9 @@ class Outcome(NamedTuple):
         fit._unconstrained, fit._traits = columns.unconstrained, target.traits
         return fit
 
-    def compact(self, fit: Fit, columns: Columns) -> None:
-        """Have `fit` hold these columns in place of its own, and its statistics narrowed."""
+    def compact(self, fit: Fit, values: bool) -> None:
+        """Its log likelihoods must let go of the full arrays too."""
+        columns = remade(fit._columns(), self.density, self.job.shown) if values else fit._columns()
         lp = {name: x for name, x in columns.stats.items() if name == "lp"}
         fit._pointwise = self._pointwise(columns._replace(stats=lp), fit.tuning["thin"], fit.draws)
         fit._compact(columns)

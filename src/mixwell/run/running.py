@@ -145,8 +145,7 @@ class Run:
     def compact(self, fit: Fit, values: bool) -> None:
         """Have the fit from `finish` hold its statistics, and perhaps `values`, in less memory."""
         if fit.backend == "native" and fit.draws:
-            columns = fit._columns()
-            self._outcome.compact(fit, self._recorder.remade(columns) if values else columns)
+            self._outcome.compact(fit, values)
 
     def _checked(self, stopped: str) -> Fit:
         job = self._job
