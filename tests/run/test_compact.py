@@ -33,7 +33,7 @@ def pair():
 
 def test_fits_take_little_over_half_of_their_arrays_even_once_read():
     models = [schools(Y + k) for k in range(40)]  # Enough that the last one read hardly counts.
-    mw.sample_many(models[:2], seed=1)
+    mw.sample_many(models[:2], seed=1).to_pandas("mu")  # What is imported must not count.
     tracemalloc.start()
     fits = mw.sample_many(models, seed=1)
     fits.to_pandas("mu")
