@@ -7,6 +7,7 @@ from distribution_cases import COVARIANCE, INF, MEAN, WEIGHTS, assert_follows, a
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
+import mixwell as mw
 from mixwell import dist
 from mixwell.core.precision import float64
 
@@ -143,3 +144,67 @@ def test_mixture_of_vectors():
     assert_mean(values, WEIGHTS @ means)
     wanted = WEIGHTS @ [stats.multivariate_normal(m, COVARIANCE).pdf(values[:4]) for m in means]
     assert_allclose(ours.log_prob(values[:4]), np.log(wanted))
+
+
+VALLEYS = [
+    dist.Mixture([0.4, 0.6], [dist.Normal(-10, 1), dist.Normal(10, 1)]),
+    dist.Mixture([0.2, 0.2, 0.6], dist.Normal(np.array([-10.0, -10, 10]), 1)),
+]
+
+
+@pytest.mark.parametrize("mixture", VALLEYS)
+def test_a_truncation_between_two_modes_keeps_its_digits(mixture):
+    def below(x):
+        left = stats.norm.sf(-1, -10) - stats.norm.sf(x, -10)
+        return 0.4 * left + 0.6 * (stats.norm.cdf(x, 10) - stats.norm.cdf(-1, 10))
+
+    ours, x = dist.Truncated(mixture, -1, 1), np.array([-0.9, 0.0, 0.3, 0.9])
+    density = 0.4 * stats.norm.pdf(x, -10) + 0.6 * stats.norm.pdf(x, 10)
+    assert_allclose(ours.log_prob(x), np.log(density / below(1)), rtol=1e-10)
+    assert_allclose(ours.cdf(x), below(x) / below(1), rtol=1e-10)
+    assert_allclose(ours.ppf(below(x) / below(1)), x, atol=1e-9)
+    assert stats.kstest(mw.draw(ours, 2000, seed=1), lambda x: below(x) / below(1)).pvalue > 1e-4
+
+
+def test_the_slope_of_a_truncated_mixture_with_a_component_outside_the_bounds():
+    def log_prob(p):
+        parts = [dist.Normal(p[0], 1), dist.Normal(10, p[1]), dist.Uniform(4, 5)]
+        return dist.Truncated(dist.Mixture([0.4, 0.4, 0.2], parts), -1, p[2]).log_prob(0.5)
+
+    point = np.array([-10, 1.0, 1.1])
+    assert_allclose(gradient(log_prob, point), differences(log_prob, point), rtol=1e-6)
+
+
+def test_truncated_counts_between_two_modes():
+    k = np.arange(30, 61)
+    mass = stats.poisson.pmf(k, 1) + stats.poisson.pmf(k, 200)
+    ours = dist.Truncated(dist.Mixture([0.5, 0.5], dist.Poisson([1, 200])), 30, 60)
+    assert_allclose(ours.log_prob(k), np.log(mass / mass.sum()), rtol=1e-9)
+    assert_allclose(ours.cdf(k), np.cumsum(mass) / mass.sum(), rtol=1e-9)
+    rare = dist.Truncated(dist.Categorical([0.5, 1e-20, 3e-20, 0.5]), 1, 2)
+    assert_allclose(np.exp(rare.log_prob([1, 2])), [0.25, 0.75])
+    assert_array_equal(rare.ppf([0.2, 0.25, 0.3]), [1, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        dist.Poisson([1.0, 0.0]),
+        dist.Binomial(5, 0.0),
+        dist.Mixture([0.5, 0.5], [dist.Uniform(0, 1), dist.Uniform(4, 5)]),
+    ],
+)
+def test_bounds_that_hold_no_probability_are_refused(whole):
+    with pytest.raises(mw.ArgumentError, match="hold no probability"):
+        dist.Truncated(whole, 2, 3)
+
+
+def test_a_model_cannot_simulate_from_bounds_that_hold_no_probability():
+    @mw.model
+    def positive_counts(m, exposure, y=None):
+        rate = m.draw("rate", dist.Gamma(2, 1))
+        m.observe("y", dist.Truncated(dist.Poisson(rate * exposure), low=1), y)
+
+    assert mw.draw(positive_counts([1.0, 2.0]), 20, seed=1)["y"].min() == 1
+    with pytest.raises(mw.MixwellError, match="some probability within the bounds"):
+        mw.draw(positive_counts([1.0, 0.0]), 20, seed=1)

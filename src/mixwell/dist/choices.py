@@ -65,6 +65,7 @@ class Categorical(Univariate):
     """
 
     rules: ClassVar[dict[str, Rule]] = {"probs": PROBABILITIES, "logits": LOGITS}
+    _has_valleys = True
 
     def __init__(self, probs: Any = None, *, logits: Any = None) -> None:
         super().__init__(**exactly_one("Categorical", probs=probs, logits=logits))
@@ -84,6 +85,13 @@ class Categorical(Univariate):
         reached = np.arange(logs.shape[-1]) <= x[..., None]
         return log_sum(jnp.where(reached, logs, -np.inf)), log_sum(
             jnp.where(reached, -np.inf, logs)
+        )
+
+    def _log_between(self, low: Any, high: Any) -> Any:
+        logs = _log_chances(self.parameters)
+        index = np.arange(logs.shape[-1])
+        return log_sum(
+            jnp.where((index > low[..., None]) & (index <= high[..., None]), logs, -np.inf)
         )
 
     def _draw(self, stream: Stream, shape: Shape) -> tuple[Any, Stream]:

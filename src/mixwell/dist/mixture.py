@@ -28,6 +28,7 @@ class Mixture(Univariate):
     """
 
     rules: ClassVar[dict[str, Rule]] = {"weights": PROBABILITIES}
+    _has_valleys = True
 
     def __init__(self, weights: Any, components: Distribution | Sequence[Distribution]) -> None:
         listed = isinstance(components, list | tuple)
@@ -97,17 +98,16 @@ class Mixture(Univariate):
 
         return self._combine(term, as_float(x))
 
-    def _combine(self, term: Callable[[Any, Any], Any], x: Any) -> Any:
-        """The log of the weighted sum of exp(term(component, x))."""
+    def _combine(self, term: Callable[..., Any], *values: Any) -> Any:
+        """The log of the weighted sum of exp(term(component, *values))."""
         logs, components = _log_weights(self.parameters["weights"]), self.parameters["components"]
         if self._stacked and logs.shape[-1] == 2 and not components._parts():
             components = _split(components)
         if isinstance(components, list):
-            return _weigh_listed(logs, [term(part, x) for part in components])
-        axis = x.ndim - len(self.event_shape)
-        return _weigh_stacked(
-            logs, term(components, x.reshape(*x.shape[:axis], 1, *x.shape[axis:]))
-        )
+            return _weigh_listed(logs, [term(part, *values) for part in components])
+        event = self.event_shape
+        spread = (x.reshape(*x.shape[: x.ndim - len(event)], 1, *event) for x in values)
+        return _weigh_stacked(logs, term(components, *spread))
 
     def cdf(self, x: Any) -> Any:
         return Distribution.cdf(self, x) if self.event_shape else super().cdf(x)
@@ -119,6 +119,9 @@ class Mixture(Univariate):
         lower = self._combine(lambda part, x: part.log_tails(x)[0], x)
         upper = self._combine(lambda part, x: part.log_tails(x)[1], x)
         return jnp.minimum(lower, 0.0), jnp.minimum(upper, 0.0)
+
+    def _log_between(self, low: Any, high: Any) -> Any:
+        return self._combine(lambda part, *ends: part._log_between(*ends), low, high)
 
     def _draw(self, stream: Stream, shape: Shape) -> tuple[Any, Stream]:
         weights, components = self.parameters.values()

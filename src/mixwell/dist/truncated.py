@@ -14,8 +14,7 @@ from mixwell.core.support.arrays import Shape, is_traced
 from mixwell.dist.base import Distribution, Requirements
 from mixwell.dist.logistic import log_add
 from mixwell.dist.rules import NUMBER, Rule
-from mixwell.dist.special import log_complement
-from mixwell.dist.univariate import Tails, Univariate
+from mixwell.dist.univariate import Tails, Univariate, tail_and_share
 
 # An interval with less than this share of its tail has lost half its digits to the subtraction.
 _SLIVER = 1e-8
@@ -40,6 +39,8 @@ class Truncated(Univariate):
         super().__init__(d=d, **bounds)
         if not is_traced(*jax.tree.leaves(self)):
             _ = self.support  # raises if the bounds leave nothing
+            if not is_traced(holds := self._has_mass()) and not np.all(holds):
+                raise ArgumentError(f"{self!r:.200} is undefined: its bounds hold no probability.")
 
     @property
     def support(self) -> Range:
@@ -66,13 +67,40 @@ class Truncated(Univariate):
             )
         return needs
 
+    def requirements(self) -> Requirements:
+        needs = super().requirements()
+        for name in [key for key in self.rules if key in needs][:1]:
+            holds, words = needs.pop(name)
+            needs[name] = (
+                holds & self._has_mass(),
+                words + ", with some probability within the bounds",
+            )
+        return needs
+
+    def _has_mass(self) -> Any:
+        """Without it the density is NaN, so `valid` need not ask."""
+        d = self.parameters["d"]
+        if not (d._has_valleys or d.support.discrete):
+            return np.True_
+        return self._evaluate(lambda cut, _: _log_mass(cut), 0.0) > -np.inf
+
+    @property
+    def _in_valley(self) -> bool:
+        """Whether the interval may lie between two large tails."""
+        return self.parameters["d"]._has_valleys and {"low", "high"} <= self.parameters.keys()
+
     def log_density(self, x: Any) -> Any:
         return self.parameters["d"].log_density(x) - _log_mass(self)
 
     def _log_tails(self, x: Any) -> Tails:
-        cut, here = _cut(self), self.parameters["d"].log_tails(x)
-        lower = sum(_between(cut.start, here)) - cut.log_mass
-        upper = sum(_between(here, cut.end)) - cut.log_mass
+        cut, d = _cut(self), self.parameters["d"]
+        if self._in_valley:
+            low, high = _open_closed(self)
+            below, above = d._log_between(low, x), d._log_between(x, high)
+        else:
+            here = d.log_tails(x)
+            below, above = sum(tail_and_share(cut.start, here)), sum(tail_and_share(here, cut.end))
+        lower, upper = below - cut.log_mass, above - cut.log_mass
         if cut.thin is not None:
             share = jnp.where(cut.thin, x - cut.low, 0.5) / jnp.where(cut.thin, cut.width, 1.0)
             lower = jnp.where(cut.thin, jnp.log(share), lower)
@@ -80,6 +108,8 @@ class Truncated(Univariate):
         return jnp.minimum(lower, 0.0), jnp.minimum(upper, 0.0)
 
     def quantile(self, lower: Any, upper: Any) -> Any:
+        if self._in_valley:
+            return super().quantile(lower, upper)
         cut = _cut(self)
         x = self.parameters["d"].quantile(
             log_add(cut.start[0], lower + cut.log_mass), log_add(cut.end[1], upper + cut.log_mass)
@@ -104,25 +134,23 @@ class _Cut(NamedTuple):
     width: Any = None
 
 
-def _between(start: Tails, end: Tails) -> tuple[Any, Any]:
-    """The log of the smaller tail that holds an interval, and of the interval's share of it."""
-    lower = end[0] < start[1]
-    whole, beyond = jnp.where(lower, end[0], start[1]), jnp.where(lower, start[0], end[1])
-    return whole, log_complement(jnp.where(whole == -np.inf, -np.inf, beyond - whole))
+def _open_closed(truncated: Truncated) -> tuple[Any, Any]:
+    """The bounds of the same interval, without its lower end."""
+    low, high = truncated._bounds()
+    return jnp.ceil(low) - 1 if low is not None and truncated.support.discrete else low, high
 
 
 def _cut(truncated: Truncated) -> _Cut:
-    d, (low, high) = truncated.parameters["d"], truncated._bounds()
+    d, (low, high) = truncated.parameters["d"], _open_closed(truncated)
     support, nothing, everything = truncated.support, np.float64(-np.inf), np.float64(0)
-    if low is not None and support.discrete:
-        low = jnp.ceil(low) - 1
     start = (nothing, everything) if low is None else d.log_tails(low)
     end = (everything, nothing) if high is None else d.log_tails(high)
     if low is None or high is None:
         return _Cut(start, end, start[1] if high is None else end[0])
-    whole, share = _between(start, end)
+    whole, share = tail_and_share(start, end)
+    log_mass = d._log_between(low, high) if truncated._in_valley else whole + share
     if support.discrete:
-        return _Cut(start, end, whole + share)
+        return _Cut(start, end, log_mass)
 
     low, high = support.ends
     thin = (share < np.log(_SLIVER)) & (high - low < np.inf)
@@ -132,7 +160,7 @@ def _cut(truncated: Truncated) -> _Cut:
     first, middle, last = d.masked_log_density(low + steps * width)
     thin &= abs(first - middle) + abs(last - middle) < 100 * _SLIVER
     flat = middle + jnp.log(jnp.where(thin, width, 1.0))
-    return _Cut(start, end, jnp.where(thin, flat, whole + share), thin, low, width)
+    return _Cut(start, end, jnp.where(thin, flat, log_mass), thin, low, width)
 
 
 @jax.jit

@@ -4,7 +4,7 @@ Holding both tails as logarithms keeps every digit however far out a truncation 
 """
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from mixwell.core.random import Stream
 from mixwell.core.support import Range
 from mixwell.core.support.arrays import Shape
 from mixwell.dist.base import Distribution
+from mixwell.dist.special import log_complement
 
 Tails = tuple[Any, Any]
 
@@ -25,6 +26,9 @@ _SIGN = np.int64(-(2**63))
 
 class Univariate(Distribution):
     """A proper distribution of single numbers."""
+
+    # Whether there may be next to no mass between two large tails, which then cannot be subtracted.
+    _has_valleys: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -58,6 +62,10 @@ class Univariate(Distribution):
         lower = jnp.where(under, -np.inf, jnp.where(over, 0.0, lower))
         return lower, jnp.where(under, 0.0, jnp.where(over, -np.inf, upper))
 
+    def _log_between(self, low: Any, high: Any) -> Any:
+        """log P(low < X <= high). One that `_has_valleys` does not subtract its tails."""
+        return sum(tail_and_share(self.log_tails(low), self.log_tails(high)))
+
     def quantile(self, lower: Any, upper: Any) -> Any:
         """The least value with these `log_tails`, which must be finite. Traceable.
 
@@ -70,6 +78,13 @@ class Univariate(Distribution):
         """By inversion (Bishop 11.6), for distributions that have nothing quicker."""
         u, stream = stream.uniform(shape)
         return self.quantile(jnp.log(u), jnp.log1p(-u)), stream
+
+
+def tail_and_share(start: Tails, end: Tails) -> tuple[Any, Any]:
+    """The log of the smaller tail that holds an interval, and of the interval's share of it."""
+    lower = end[0] < start[1]
+    whole, beyond = jnp.where(lower, end[0], start[1]), jnp.where(lower, start[0], end[1])
+    return whole, log_complement(jnp.where(whole == -np.inf, -np.inf, beyond - whole))
 
 
 @jax.custom_jvp
