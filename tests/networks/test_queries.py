@@ -1,6 +1,7 @@
 """Every method of query, against enumeration and pyAgrum's exact inference."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from known import assert_close, assert_covers, codes
 from networks_known import GARDEN, YES_NO, exact, ising, joint
@@ -172,6 +173,26 @@ def test_a_bad_query(arguments, message):
         GARDEN.query(**arguments)
 
 
+def family(parents, table):
+    coin = Node(YES_NO, [0.5, 0.5])
+    return BayesianNetwork({"a": coin, "b": coin, "c": Node(YES_NO, table, parents)}).nodes["c"]
+
+
+def pair(nodes, table):
+    return MarkovNetwork({"a": YES_NO, "b": ["0", "1"]}, [(nodes, table)]).factors[0]
+
+
+def test_a_set_serves_where_order_does_not_matter():
+    assert family({"b"}, np.eye(2)).parents == ("b",)
+    assert family({"b", "a"}, [[[1, 0], [0, 1]], [[0, 1], [0, 1]]]).parents == ("a", "b")
+    assert pair({"b", "a"}, [[3, 1], [1, 2]])[0] == ("a", "b")
+
+
+@pytest.mark.parametrize("index", [None, YES_NO, ["p", "q"]])
+def test_labels_that_do_not_contradict_the_states_are_read_by_position(index):
+    assert family((), pd.Series([0.75, 0.25], index)).table.tolist() == [0.75, 0.25]
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -179,6 +200,16 @@ def test_a_bad_query(arguments, message):
         (lambda: BayesianNetwork({"A": Node(YES_NO, np.eye(2), ["A"])}), "cycle"),
         (lambda: BayesianNetwork({"A": Node(YES_NO, np.eye(2))}), "needs \\(2,\\)"),
         (lambda: MarkovNetwork({"A": YES_NO}, [("A", [1, -1])]), "none negative"),
+        (lambda: family({"a", "b"}, [[[1, 0], [1, 0]], [[0, 1], [0, 1]]]), "as a set"),
+        (lambda: family(None, [1, 0]), "list of names"),
+        (lambda: family([["b"]], np.eye(2)), "list of names"),
+        (lambda: pair({"a", "b"}, [[1, 2], [3, 4]]), "as a set"),
+        (lambda: family((), pd.Series([0.8, 0.2], YES_NO[::-1])), "reindex"),
+        (lambda: family("a", pd.DataFrame(np.eye(2), YES_NO[::-1], YES_NO)), "reindex"),
+        (lambda: family("a", [pd.Series([0.8, 0.2], YES_NO[::-1])] * 2), "reindex"),
+        (lambda: pair(("a", "b"), pd.DataFrame(np.eye(2), YES_NO, ["1", "0"])), "reindex"),
+        (lambda: pair("b", pd.Series([1, 1, 0]).value_counts()), "reindex"),
+        (lambda: pair(("a", "b"), pd.DataFrame(np.eye(2), ["0", "1"], YES_NO)), "transpose"),
     ],
 )
 def test_a_bad_network(make, message):

@@ -1,12 +1,14 @@
 """Checks of the arguments that many public functions share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from mixwell.core.errors import ArgumentError
+from mixwell.core.errors import ArgumentError, MixwellError
+
+Labels = Sequence[Hashable]
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
@@ -28,3 +30,34 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
         listed = ", ".join(repr(choice) for choice in choices)
         raise ArgumentError(f"`{name}` must be one of {listed}, not {value!r}.")
     return value
+
+
+def labels_of(value: Any) -> list[Labels]:
+    """The labels along each axis of a pandas object. A default RangeIndex has none."""
+    axes = value.axes if hasattr(value, "reindex") and hasattr(value, "axes") else []
+    return [
+        () if (getattr(x, "start", None), getattr(x, "step", None)) == (0, 1) else tuple(x)
+        for x in axes
+    ]
+
+
+def check_labels(
+    owner: str, value: Any, axes: Sequence[Labels], error: type[MixwellError] = ArgumentError
+) -> None:
+    """Refuse pandas labels that are those of `axes` in another order: values go by position."""
+    for row in value if isinstance(value, list | tuple) and axes[1:] else ():
+        check_labels(owner, row, axes[1:], error)
+    found, needed = [], []
+    for labels, states in zip(labels_of(value)[::-1], axes[::-1], strict=False):
+        # The states "0" and "1" name the labels 0 and 1.
+        found.append(list(map(str, labels) if all(isinstance(x, str) for x in states) else labels))
+        needed.append(list(states))
+        if found[-1] != needed[-1] and set(found[-1]) == set(states):
+            raise error(
+                f"{owner} has the labels {found[-1]!r:.80}, but is read by position, in the order "
+                f"{needed[-1]!r:.80}. Put it in that order with `reindex`, or pass `.to_numpy()` "
+                "if the positions are right."
+            )
+    have, need = list(map(set, found)), list(map(set, needed))
+    if all(have) and have != need and have[::-1] == need:
+        raise error(f"{owner} has the labels of its columns on its rows. Pass its transpose, `.T`.")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.core.arguments import check_labels
 from mixwell.core.errors import ModelError
 
 MOST_STATES = 2**16 - 1
@@ -59,11 +60,31 @@ def numbers(table: Any, owner: str) -> np.ndarray:
         ) from None
 
 
+def in_order(names: Any, table: Any, owner: str) -> Any:
+    """The names of a table's first axes. A set has no order, so suits only a symmetric table."""
+    if not isinstance(names, set | frozenset) or len(names) < 2:
+        return names
+    names, array = sorted(names, key=str), numbers(table, owner)
+    swapped = (array.swapaxes(0, axis) for axis in range(1, len(names)))
+    if (
+        array.ndim < len(names)
+        or not all(isinstance(name, str) for name in names)
+        or not all(np.array_equal(array, each) for each in swapped)
+    ):
+        raise ModelError(
+            f"The table of {owner} has an axis for each of {names}, but they are given as a set, "
+            "which has no order. Give a list, in the order of the axes."
+        )
+    return names
+
+
 def conditional_table(
     name: str, parents: Sequence[str], table: Any, states: Mapping[str, Sequence[str]]
 ) -> np.ndarray:
     """The table with rows that sum to 1, if they did so already but for rounding."""
-    table, shape = numbers(table, repr(name)), tuple(len(states[x]) for x in (*parents, name))
+    axes = [states[x] for x in (*parents, name)]
+    check_labels(f"The table of {name!r}", table, axes, ModelError)
+    table, shape = numbers(table, repr(name)), tuple(map(len, axes))
     if table.shape != shape:
         raise NodeError(
             f"The table of {name!r} has shape {table.shape}, and needs {shape}: an axis for each "

@@ -9,14 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixwell.core.arguments import whole_number
+from mixwell.core.arguments import check_labels, labels_of, whole_number
 from mixwell.core.errors import ModelError
 from mixwell.core.random import settle_seed
 from mixwell.core.results import Problem, warn_of
 from mixwell.networks import proposals
 from mixwell.networks.ancestral import Proposal, record
 from mixwell.networks.answer import Answer
-from mixwell.networks.checks import NodeError, checked_states, conditional_table, numbers, repeated
+from mixwell.networks.checks import (
+    NodeError,
+    checked_states,
+    conditional_table,
+    in_order,
+    numbers,
+    repeated,
+)
 from mixwell.networks.factors import FREE, Factor, Group, grouped, logarithm
 from mixwell.networks.graph import Graph, Question
 from mixwell.networks.query import query, too_large_to_weigh
@@ -115,7 +122,7 @@ class BayesianNetwork(Network):
         states = checked_states({name: node.states for name, node in nodes.items()})
         self._nodes, self.problems = {}, []
         for name, node in nodes.items():
-            parents = _parents(name, node.parents, states)
+            parents = _parents(name, node, states)
             table = conditional_table(name, parents, node.table, states)
             table.flags.writeable = False
             self._nodes[name] = Node(states[name], table, parents)
@@ -133,9 +140,14 @@ class BayesianNetwork(Network):
         return MappingProxyType(self._nodes)
 
 
-def _parents(name: str, given: Sequence[str], states: Mapping[str, Any]) -> tuple[str, ...]:
-    parents = (given,) if isinstance(given, str) else tuple(given)
+def _parents(name: str, node: Node, states: Mapping[str, Any]) -> tuple[str, ...]:
+    given = in_order(node.parents, node.table, repr(name))
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    parents: tuple[Any, ...] = tuple(given) if several else (given,)
     for parent in parents:
+        if not isinstance(parent, str):
+            message = f"The parents of {name!r} must be a list of names, or (), not {given!r}."
+            raise NodeError(message, name)
         if parent not in states:
             raise NodeError(f"In the parents of {name!r}: {unknown_name(parent, states, 'node')}")
     if twice := repeated(parents):
@@ -189,7 +201,10 @@ def _stack(graph: Graph, factor: Any) -> Group:
     """One entry of a Markov network's factors, checked. Its tables are not logarithms."""
     try:
         nodes, table = factor
+        nodes = in_order(nodes, table, "a factor")
         names = np.stack(np.broadcast_arrays(*([nodes] if isinstance(nodes, str) else nodes)), -1)
+    except ModelError:
+        raise
     except (TypeError, ValueError):
         raise ModelError(
             "A factor must be `(nodes, table)`, where `nodes` is a tuple of names, or of arrays of "
@@ -204,6 +219,10 @@ def _stack(graph: Graph, factor: Any) -> Group:
 
     if not len(scopes):
         return Group(scopes, np.zeros(0))
+    # Nodes that share a table may differ in their states.
+    for k, scope in enumerate(names if labels_of(table) else names[:1]):
+        axes = [graph.states[name] for name in scope]
+        check_labels(f"The table of {owner(k)}", table, axes, ModelError)
     table, sizes = numbers(table, owner(0)), graph.sizes[scopes]
     ordered = np.sort(scopes, axis=1)
     if (twice := (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)).any():
