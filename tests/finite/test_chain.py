@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.linalg import matrix_power
 from numpy.testing import assert_allclose
@@ -10,6 +11,9 @@ from scipy import sparse, stats
 
 import mixwell as mw
 from mixwell.finite import MarkovChain
+
+FRAME = pd.DataFrame([[0.9, 0.1], [0.3, 0.7]], ["low", "high"], ["low", "high"])
+BACKWARDS = pd.Series({"high": 1.0, "low": 0.0})
 
 
 def two_states(up, down):
@@ -145,6 +149,14 @@ def test_simulated_paths_follow_the_matrix_and_the_autocorrelation_time():
     assert np.all(chain.simulate(2, 2, chains=50)[:, 0] == 2)
 
 
+def test_labels_that_agree_or_are_a_default_index_are_read_by_position():
+    assert_allclose(MarkovChain(FRAME, FRAME.index).marginal(1, BACKWARDS[::-1]), [0.3, 0.7])
+    unlabelled = MarkovChain(pd.DataFrame(FRAME.to_numpy()), states=[1, 0])
+    assert_allclose(unlabelled.marginal(0, pd.Series([1, 0])), [1, 0])
+    numbered = MarkovChain(pd.DataFrame(FRAME.to_numpy(), [1, 0], [1, 0]))
+    assert numbered.is_invariant(pd.Series([3, 1], [1, 0]))
+
+
 def test_starts_and_matrices_come_in_several_forms():
     chain = two_states(0.1, 0.3)
     assert_allclose(chain.marginal(1, {"low": 1, "high": 3}), chain.marginal(1, [0.25, 0.75]))
@@ -173,6 +185,14 @@ def test_starts_and_matrices_come_in_several_forms():
         (lambda: two_states(0.1, 0.1).mixing_time(0), "`distance`"),
         (lambda: two_states(1e-30, 1e-30).mixing_time(), "more than 2"),
         (lambda: two_states(1e-310, 1e-310).stationary, "too small"),
+        (lambda: two_states(0.1, 0.1).marginal([1, [2, 3]], "low"), "whole number"),
+        (lambda: MarkovChain(np.eye(2), {"a", "b"}), "no order"),
+        (lambda: two_states(0.1, 0.1).marginal(0, BACKWARDS), "reindex"),
+        (lambda: two_states(0.1, 0.1).is_invariant(BACKWARDS), "reindex"),
+        (lambda: two_states(0.1, 0.1).autocorr_time(BACKWARDS), "reindex"),
+        (lambda: MarkovChain(FRAME).marginal(0, BACKWARDS), "reindex"),
+        (lambda: MarkovChain(FRAME[["high", "low"]]), "reindex"),
+        (lambda: MarkovChain(FRAME, ["high", "low"]), "reindex"),
     ],
 )
 def test_mistakes_are_named(call, message):

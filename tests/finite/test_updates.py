@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -12,6 +13,7 @@ from mixwell import finite
 RNG = np.random.default_rng(0)
 TARGET, PROPOSAL = RNG.gamma(1, size=5), RNG.dirichlet(np.ones(5), 5)
 JOINT = RNG.gamma(1, size=(2, 3, 4))
+FRAME = pd.DataFrame([[0.9, 0.1], [0.3, 0.7]], ["a", "b"], ["a", "b"])
 RULES = {"metropolis": lambda ratio: min(1, ratio), "barker": lambda ratio: ratio / (1 + ratio)}
 
 
@@ -94,6 +96,30 @@ def test_gibbs_between_two_separate_regions_is_not_ergodic(scan):
     assert finite.mixture([chain, finite.gibbs(regions, (0, 1))]).ergodic
 
 
+def walk_on(logs, order=slice(None)):
+    steps = (np.eye(len(logs), k=1) + np.eye(len(logs), k=-1)) / 2
+    return finite.metropolis_hastings(np.array(logs)[order], steps[order][:, order], log=True)
+
+
+@pytest.mark.parametrize(
+    "logs", [[0, -2, -900], [-2000, -900, 0, -1], [0, -800, -700], [0, -400, -800, -400, -2]]
+)
+def test_states_too_rare_for_float64_do_no_harm(logs):
+    assert_allclose(walk_on(logs).stationary, np.exp(logs) / np.exp(logs).sum(), atol=1e-300)
+
+
+def test_a_chain_that_underflow_splits_can_be_run_and_mended():
+    logs = [0, -745, -2]
+    assert_allclose(walk_on(logs).marginal(5, 0), [1, 0, 0])
+    jump = finite.metropolis_hastings(logs, np.eye(3)[::-1], log=True)
+    mended = finite.mixture(chain for chain in (walk_on(logs), jump))
+    assert_allclose(mended.stationary, np.exp(logs) / np.exp(logs).sum(), atol=1e-300)
+
+
+def test_an_array_over_the_states_may_merge_axes():
+    assert all(finite.gibbs(JOINT).is_invariant(JOINT.reshape(x)) for x in (24, (6, 4), (24, 1)))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -110,6 +136,19 @@ def test_gibbs_between_two_separate_regions_is_not_ergodic(scan):
         (lambda: finite.cycle(), "nothing to combine"),
         (lambda: finite.cycle(finite.gibbs(JOINT), finite.gibbs(JOINT.T)), "same states"),
         (lambda: finite.mixture([PROPOSAL, PROPOSAL], [1]), "2 entries"),
+        (lambda: finite.mixture(3), "nothing to combine"),
+        (lambda: finite.mixture({finite.gibbs(JOINT, k) for k in (0, 1)}, [1, 2]), "no order"),
+        (lambda: finite.cycle(FRAME, FRAME.iloc[::-1, ::-1]), "reindex"),
+        (lambda: finite.metropolis_hastings(pd.Series({"b": 1, "a": 2}), FRAME), "reindex"),
+        (lambda: finite.gibbs(FRAME).is_invariant(FRAME[::-1]), "reindex"),
+        (lambda: finite.gibbs(JOINT[0]).autocorr_time(JOINT[0].T), r"shape \(4, 3\)"),
+        (lambda: finite.gibbs(JOINT).is_invariant(JOINT.T), r"shape \(2, 3, 4\)"),
+        (lambda: finite.gibbs(JOINT).marginal(1, JOINT.T), r"shape \(2, 3, 4\)"),
+        (lambda: walk_on([0, -745, -2]).stationary, "too small"),
+        (lambda: walk_on([0, -744, -2], order=[0, 2, 1]).stationary, "too small"),
+        (lambda: walk_on([0, -900, -2]).problems, "too small"),
+        (lambda: finite.mixture([walk_on([0, -746, -20]), np.eye(3)]).stationary, "too small"),
+        (lambda: finite.gibbs([[0, -750], [-750, -20]], log=True).stationary, "too small"),
     ],
 )
 def test_mistakes_are_named(call, message):

@@ -4,11 +4,11 @@ import math
 from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixwell.core.arguments import whole_number
+from mixwell.core.arguments import check_labels, labels_of, whole_number
 from mixwell.core.errors import ArgumentError
 from mixwell.core.random import generator, settle_seed
 from mixwell.core.results import Problem
@@ -17,6 +17,20 @@ from mixwell.finite import inputs, reduction, structure
 # Two flows of probability count as equal within this share of their size.
 _TOLERANCE = 1e-9
 _MOST_DOUBLINGS = 62
+# A state whose log weight is this far below another's is lost in the rounding of their sum.
+_NEGLIGIBLE = 36.0
+_UNDERFLOW = (
+    "Some moves of this chain have a probability too small for float64, and without them it does "
+    "not settle on its target. Add a move that jumps the valley between the likely states, or "
+    "study each part alone."
+)
+
+
+class Exact(NamedTuple):
+    """A sampler's log weights, and which moves are possible, even if too rare for float64."""
+
+    logs: np.ndarray
+    possible: np.ndarray
 
 
 class MarkovChain:
@@ -43,6 +57,15 @@ class MarkovChain:
                 f"`states` must be {size} different numbers, strings or tuples, one for each row, "
                 f"not {states!r:.80}."
             )
+        if isinstance(states, set | frozenset) and size > 1 and {*map(type, states)} != {int}:
+            raise ArgumentError("`states` is a set, which has no order. List them as the rows go.")
+        # The labels along each axis of an array with an entry for each state.
+        self._axes = inputs.grid(self.states)
+        self._exact: Exact | None = None
+        if states is None:
+            self._axes = [next(filter(None, labels_of(matrix)), self.states)]
+        else:
+            check_labels("`matrix`", matrix, [self.states] * 2)
 
     def __repr__(self) -> str:
         return f"MarkovChain({np.array2string(self.matrix, precision=4, prefix='MarkovChain(')})"
@@ -92,6 +115,8 @@ class MarkovChain:
         rows = np.zeros((len(self._closed), len(self.matrix)))
         for row, members in zip(rows, self._closed, strict=True):
             row[members] = reduction.stationary(self._within(members))
+            if self._exact is not None and self._misses_target(row, members, *self._exact):
+                raise ArgumentError(_UNDERFLOW)
         rows.flags.writeable = False
         return rows
 
@@ -227,7 +252,32 @@ class MarkovChain:
 
     @cached_property
     def _classes(self) -> list[np.ndarray]:
+        if self._exact is not None and self._underflow_matters(*self._exact):
+            raise ArgumentError(_UNDERFLOW)
         return structure.communicating_classes(self.matrix)
+
+    def _underflow_matters(self, logs: np.ndarray, possible: np.ndarray) -> bool:
+        """Whether the lost moves leave a trap, or cut off states of any weight."""
+        if np.array_equal(possible, self.matrix > 0):
+            return False
+        true, found = map(structure.closed_classes, (possible, self.matrix))
+        if len(found) != len(true):
+            return True
+        cut_off = logs.copy()
+        cut_off[np.concatenate(found)] = -np.inf
+        lost = any(cut_off[each].max() > logs[each].max() - _NEGLIGIBLE for each in true)
+        # A combination with another chain may have another target.
+        return lost and self.is_invariant(np.exp(logs - logs.max()))
+
+    def _misses_target(
+        self, row: np.ndarray, members: np.ndarray, logs: np.ndarray, possible: np.ndarray
+    ) -> bool:
+        """Whether a class holds together, but by moves or paths that have lost their digits."""
+        if self.matrix[possible].min() > 1e-100 or logs[members].max() == -np.inf:
+            return False
+        weights = np.exp(logs[members] - logs[members].max())
+        missed = not np.allclose(row[members], weights / weights.sum(), rtol=0, atol=_TOLERANCE)
+        return missed and self.is_invariant(np.exp(logs - logs.max()))
 
     @cached_property
     def _closed(self) -> list[np.ndarray]:
@@ -247,14 +297,23 @@ class MarkovChain:
             "it starts. Add a move between them, such as a joint update of several variables."
         )
 
+    def _check_layout(self, name: str, value: Any) -> None:
+        """Refuse an entry for each state whose shape or labels show another order."""
+        shape = inputs.numbers(name, value).shape
+        inputs.check_shape(name, shape, tuple(map(len, self._axes)))
+        whole = len(shape) == len(self._axes)
+        check_labels(f"`{name}`", value, self._axes if whole else [self.states, ()][: len(shape)])
+
     def _flows(self, weights: Any) -> np.ndarray:
         """Between different states only: a large chance of staying would hide their imbalance."""
+        self._check_layout("weights", weights)
         flows = inputs.probabilities("weights", weights, len(self.matrix))[:, None] * self.matrix
         np.fill_diagonal(flows, 0.0)
         return flows
 
     def _start(self, start: Any) -> np.ndarray:
         if isinstance(start, list) or (hasattr(start, "shape") and start.shape):
+            self._check_layout("start", start)
             return inputs.probabilities("start", start, len(self.matrix))
         weights: list[Any] = [0.0] * len(self.matrix)
         start = start.item() if hasattr(start, "shape") else start
@@ -274,6 +333,8 @@ class MarkovChain:
                 f"`f` must give one finite number for each of the {len(self.matrix)} states, "
                 f"not {values!r:.80}."
             )
+        if not callable(f):
+            self._check_layout("f", f)
         values = values.ravel() - values.flat[np.argmax(self.stationary)]
         if not values[self.stationary > 0].any():
             raise ArgumentError("`f` is constant in equilibrium, so it has no autocorrelation.")

@@ -1,9 +1,12 @@
 """Read and check the matrices, weights and numbers of steps that users give."""
 
+import itertools
+import math
 from typing import Any
 
 import numpy as np
 
+from mixwell.core.arguments import Labels, check_labels, labels_of
 from mixwell.core.errors import ArgumentError
 
 # Matrices are dense: one of this size takes 134 MB, and its eigenvalues about a minute.
@@ -38,6 +41,7 @@ def transition_matrix(name: str, value: Any, leaky: bool = False) -> np.ndarray:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise ArgumentError(f"`{name}` must be a square matrix, but has shape {matrix.shape}.")
     _check_size(len(matrix))
+    check_labels(f"`{name}`", value, labels_of(value)[:1] * 2)
     # `1 - sum of the others` often leaves a diagonal entry just below zero.
     matrix[(matrix < 0) & (matrix > -1e-12)] = 0.0
     _check_entries(name, matrix)
@@ -78,12 +82,34 @@ def probabilities(name: str, value: Any, size: int) -> np.ndarray:
 
 def counts(name: str, value: Any) -> np.ndarray:
     """A whole number that is not negative, or an array of them."""
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:  # Ragged.
+        array = np.asarray(None)
     if array.dtype.kind not in "iu" or np.any(array < 0):
         raise ArgumentError(
             f"`{name}` must be a whole number of at least 0, or several, not {value!r:.80}."
         )
     return array
+
+
+def grid(states: tuple[Any, ...]) -> list[Labels]:
+    """The values of each variable, if `states` are all their tuples in the order of `ravel`."""
+    if all(isinstance(state, tuple) for state in states):
+        axes: list[Labels] = [tuple(dict.fromkeys(x)) for x in zip(*states, strict=False)]
+        if math.prod(map(len, axes)) == len(states) and tuple(itertools.product(*axes)) == states:
+            return axes
+    return [states]
+
+
+def check_shape(name: str, found: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    """Axes may be merged or split, which keeps the order of `ravel`, but not exchanged."""
+    have, need = ({1, *np.cumprod(each).tolist()} for each in (found, shape))
+    if math.prod(found) == math.prod(shape) and not (have <= need or need <= have):
+        raise ArgumentError(
+            f"`{name}` has shape {found}, but the states have shape {shape}. Give it an axis for "
+            "each variable, in the target's order."
+        )
 
 
 def _check_entries(name: str, array: np.ndarray) -> None:

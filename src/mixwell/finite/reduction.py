@@ -44,11 +44,16 @@ def _reduce(matrix: np.ndarray) -> _Reduced:
 def stationary(matrix: np.ndarray) -> np.ndarray:
     """The p with p T = p (11.39)."""
     table, leaving = _reduce(matrix)
-    weights = np.ones(len(matrix))
+    # Each weight has its own exponent: a state too rare for float64 may lead to a likely one.
+    fractions, exponents = np.ones(len(matrix)), np.zeros(len(matrix), np.intc)
     for k in range(1, len(matrix)):
-        weights[k] = weights[:k] @ table[:k, k] / leaving[k]
-        weights[: k + 1] /= weights[: k + 1].sum()
-    return weights
+        flows, powers = np.frexp(table[:k, k])
+        flows, powers = flows * fractions[:k], powers + exponents[:k]
+        top = powers[flows > 0].max(initial=powers.min())
+        fractions[k], rise = np.frexp(np.ldexp(flows, powers - top).sum() / leaving[k])
+        exponents[k] = top + rise
+    weights = np.ldexp(fractions, exponents - exponents[fractions > 0].max())
+    return weights / weights.sum()
 
 
 def solve_poisson(matrix: np.ndarray, centred: np.ndarray) -> np.ndarray:

@@ -27,3 +27,8 @@ def period(matrix: np.ndarray) -> int:
     depth = csgraph.shortest_path(edges, unweighted=True, indices=0).astype(np.int64)
     sources, ends = edges.nonzero()
     return int(np.gcd.reduce(depth[sources] + 1 - depth[ends]))
+
+
+def closed_classes(matrix: np.ndarray) -> list[np.ndarray]:
+    """The communicating classes that are never left."""
+    return [members for members in communicating_classes(matrix) if is_closed(matrix, members)]

@@ -6,15 +6,15 @@ logarithms if `log`. With several axes the states are tuples of indices, in the 
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from mixwell.core.arguments import one_of
+from mixwell.core.arguments import Labels, check_labels, labels_of, one_of
 from mixwell.core.errors import ArgumentError
 from mixwell.finite import inputs
-from mixwell.finite.chain import MarkovChain
+from mixwell.finite.chain import Exact, MarkovChain
 
 Axes = int | Sequence[int]
 
@@ -44,6 +44,12 @@ def metropolis_hastings(
             f"`proposal` must have a row for each of the {groups.shape[1]} values that it moves "
             f"between, but has {len(moves)}. To move one variable of several, pass `axis`."
         )
+    axes = _axes(target, logs.shape)
+    moved = range(logs.ndim) if axis is None else np.atleast_1d(axis).tolist()
+    if labels_of(target) and len(moved) == 1:
+        check_labels("`proposal`", given, [labels_of(target)[moved[0]]] * 2)
+    if isinstance(proposal, MarkovChain) and axis is None and _is_labelled(proposal):
+        check_labels("`target`", target, proposal._axes)
     with np.errstate(all="ignore"):
         levels, log_moves = logs.ravel()[groups], np.log(moves)
         log_ratio = (levels[:, None, :] - levels[:, :, None]) + (log_moves.T - log_moves)
@@ -56,7 +62,9 @@ def metropolis_hastings(
     outside = np.where(moves.sum(axis=1) < 1 - 1e-9, 1 - moves.sum(axis=1), 0.0)
     diagonal = np.arange(len(moves))
     blocks[:, diagonal, diagonal] += (moves - blocks).sum(axis=2) + outside
-    return _assembled(logs.shape, groups, blocks)
+    return _assembled(
+        logs, axes, groups, blocks, (blocks > 0) | (log_ratio > -np.inf) & (moves > 0)
+    )
 
 
 def gibbs(
@@ -70,27 +78,37 @@ def gibbs(
     one_of("scan", scan, ("systematic", "random"))
     logs = inputs.log_weights("target", target, log)
     if axis is None:
-        updates = [gibbs(logs, each, log=True) for each in range(logs.ndim)]
+        updates = [gibbs(target, each, log=log) for each in range(logs.ndim)]
         return cycle(*updates) if scan == "systematic" else mixture(updates)
     groups = _groups(logs.shape, axis)
     levels = logs.ravel()[groups]
     levels[levels.max(axis=1) == -np.inf] = 0.0
     weights = np.exp(levels - levels.max(axis=1, keepdims=True))
-    return _assembled(logs.shape, groups, (weights / weights.sum(axis=1, keepdims=True))[:, None])
+    blocks = (weights / weights.sum(axis=1, keepdims=True))[:, None]
+    return _assembled(logs, _axes(target, logs.shape), groups, blocks, levels[:, None] > -np.inf)
 
 
 def mixture(chains: Sequence[Any], weights: Any = None) -> MarkovChain:
     """One of `chains`, chosen by `weights` (11.42). It keeps invariance and detailed balance."""
-    matrices, states = _alike(chains)
-    given = np.ones(len(matrices)) if weights is None else weights
-    shares = inputs.probabilities("weights", given, len(matrices))
-    return MarkovChain(sum(a * b for a, b in zip(shares, matrices, strict=True)), states)
+    parts = _alike(chains)
+    if (
+        isinstance(chains, set | frozenset)
+        and weights is not None
+        and np.ptp(inputs.numbers("weights", weights))
+    ):
+        raise ArgumentError("`chains` is a set, which has no order. List them as `weights` go.")
+    given = np.ones(len(parts)) if weights is None else weights
+    shares = inputs.probabilities("weights", given, len(parts))
+    matrix = sum(share * part.matrix for share, part in zip(shares, parts, strict=True))
+    used = [part for share, part in zip(shares, parts, strict=True) if share]
+    return _combined(matrix, parts, used, np.logical_or)
 
 
 def cycle(*chains: Any) -> MarkovChain:
     """Each of `chains` in turn (11.43). It keeps invariance, but not detailed balance."""
-    matrices, states = _alike(chains)
-    return MarkovChain(functools.reduce(np.matmul, matrices), states)
+    parts = _alike(chains)
+    matrix = functools.reduce(np.matmul, (part.matrix for part in parts))
+    return _combined(matrix, parts, parts, lambda a, b: np.matmul(a, b, dtype=np.float32) > 0)
 
 
 def palindrome(*chains: Any) -> MarkovChain:
@@ -112,21 +130,67 @@ def _groups(shape: tuple[int, ...], axis: Any) -> np.ndarray:
     return moved.reshape(-1, math.prod(shape[each] for each in axes))
 
 
-def _assembled(shape: tuple[int, ...], groups: np.ndarray, blocks: np.ndarray) -> MarkovChain:
-    matrix = np.zeros((groups.size, groups.size))
-    matrix[groups[:, :, None], groups[:, None, :]] = blocks
-    return MarkovChain(matrix, np.ndindex(shape) if len(shape) > 1 else None)
+def _axes(target: Any, shape: tuple[int, ...]) -> list[Labels]:
+    """The labels along each of the target's axes; by default, its indices."""
+    given = labels_of(target) or [()] * len(shape)
+    return [labels or tuple(range(size)) for labels, size in zip(given, shape, strict=True)]
 
 
-def _alike(chains: Sequence[Any]) -> tuple[list[np.ndarray], Any]:
-    """The matrices of chains on the same states, and those states. A bare matrix fits any."""
-    if isinstance(chains, MarkovChain) or not len(chains):
+def _is_labelled(chain: MarkovChain) -> bool:
+    return any(tuple(labels) != tuple(range(len(labels))) for labels in chain._axes)
+
+
+def _assembled(
+    logs: np.ndarray,
+    axes: list[Labels],
+    groups: np.ndarray,
+    blocks: np.ndarray,
+    possible: np.ndarray,
+) -> MarkovChain:
+    matrix, moves = np.zeros((logs.size, logs.size)), np.zeros((logs.size, logs.size), bool)
+    places = groups[:, :, None], groups[:, None, :]
+    matrix[places], moves[places] = blocks, possible
+    chain = MarkovChain(matrix, np.ndindex(logs.shape) if logs.ndim > 1 else None)
+    chain._axes, chain._exact = axes, Exact(logs.ravel(), moves)
+    return chain
+
+
+def _combined(
+    matrix: Any, parts: list[MarkovChain], used: list[MarkovChain], join: Callable[..., np.ndarray]
+) -> MarkovChain:
+    """`join` gives the possible moves of two of the `used` parts together."""
+    chain = MarkovChain(matrix, parts[0].states)
+    chain._axes = next(filter(_is_labelled, parts), parts[0])._axes
+    targets = [part._exact.logs for part in used if part._exact]
+    if targets:
+        moves, kept = (x._exact.possible if x._exact else x.matrix > 0 for x in used), matrix > 0
+        chain._exact = Exact(targets[0], kept if kept.all() else functools.reduce(join, moves))
+    return chain
+
+
+def _alike(chains: Any) -> list[MarkovChain]:
+    """Chains on the same states. A bare matrix fits any."""
+    given = list(chains) if isinstance(chains, Iterable) else []
+    if not given:
         raise ArgumentError("There is nothing to combine: give a list of one chain or more.")
-    named = {each.states for each in chains if isinstance(each, MarkovChain)}
-    matrices = [(x if isinstance(x, MarkovChain) else MarkovChain(x)).matrix for x in chains]
-    if len(named) > 1 or len({len(matrix) for matrix in matrices}) > 1:
+    named = {each.states for each in given if isinstance(each, MarkovChain)}
+    parts = [x if isinstance(x, MarkovChain) else MarkovChain(x) for x in given]
+    if len(named) > 1 or len({len(part.matrix) for part in parts}) > 1:
         raise ArgumentError(
             "Chains can be combined only if they have the same states in the same order, but "
-            f"these differ. Their numbers of states are {[len(matrix) for matrix in matrices]}."
+            f"these differ. Their numbers of states are {[len(part.matrix) for part in parts]}."
         )
-    return matrices, next(iter(named), None)
+    labelled = [part._axes for part in parts if _is_labelled(part)]
+    for axes in labelled[1:]:
+        for first, other in zip(labelled[0], axes, strict=False):
+            if first != other and set(first) == set(other):
+                raise ArgumentError(
+                    f"One of these chains has the labels {first!r:.80}, and another {other!r:.80}. "
+                    "Put them in one order with `reindex`, or pass `.to_numpy()` if the positions "
+                    "are right."
+                )
+    states = next(iter(named), None)
+    return [
+        x if states in (None, x.states) else MarkovChain(y, states)
+        for x, y in zip(parts, given, strict=True)
+    ]
