@@ -119,6 +119,50 @@ def test_a_doubtful_table_is_refused_with_the_cause(text, message):
     assert message in refusal(text, single)
 
 
+@pytest.mark.parametrize(
+    ("lines", "row"),
+    [
+        ("id,y/a,1/b,3/c,5/Total,9/Mean,3/SD,2", 5),
+        ("id,y/a,1/b,3/c,6/N,3/Mean,3.33/SD,2.5", 6),
+        ("id,y/a,1/b,3/Total,4/c,5/d,1/Total,6", 4),
+        ("id,y/a,1/b,3/North total,4/c,5/South total,5/Grand total,9", 4),
+        ("id,y/a,1/b,3/Total (n=2),4", 4),
+        ("id,x,y/a,1,2/b,3,4/Total,4,6/Source: survey,,", 4),
+        ("id;y/a;1.200,5/b;NA/c;3/Summe;1.203,5/Quelle;", 5),
+        ("id,y/a,1/b,3/Mean,2/c,5/d,2/Mean,3.5", 4),
+        ("id,y/Total,9/a,1/b,3/c,5", 2),
+        ("id,y/poor,1/good,3/average,7/Total,11/Source,", 5),
+        ("id,y/Total Recall,1/Up,3/Total,4/Source,", 4),
+    ],
+)
+def test_a_row_that_sums_up_others_is_refused(lines, row):
+    assert f"Row {row} is labelled" in refusal(lines.replace("/", "\n"), single)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "id,y/a,1/b,3/total,4/c,5/d,1/total,2",
+        "id,y/poor,2/good,4/average,3/good,5",
+        "id,y/poor,1/good,5/average,3/poor,2/good,4/average,3",
+        "id,y/poor,1/good,5/above average,3",
+        "id,y/Up,1/Heat,3/Total Recall,7",
+        "id,y/none,0/partial,1/total,1/none,0",
+        "n,id,y/1,a,7/2,b,5/3,total,6/4,a,2",
+        "id,x,z,y/a,1,5,2/b,3,5,7/sum,4,1,3/c,2,2,2",
+    ],
+)
+def test_such_a_word_may_be_a_category(lines):
+    assert len(read(lines.replace("/", "\n"), single)["y"]) == lines.count("/")
+
+
+def test_sums_by_chance_in_a_long_file_are_data():
+    rng = np.random.default_rng(0)
+    kinds = rng.choice(["none", "average", "total"], 5000)
+    frame = pd.DataFrame({"kind": kinds, "y": rng.integers(1, 5, 5000)})
+    assert_equal(read(frame.to_csv(), single)["y"], frame["y"].to_numpy())
+
+
 def test_the_decimal_mark_can_be_given():
     assert read("n;y\n1;1.234\n", decimal="comma")["y"] == [1234]
     assert read("n;y\n1;1.234\n", decimal="point")["y"] == [1.234]

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,7 +73,7 @@ class Column:
         cells = self._distinct
         if cells and all(cell.lower() in _TRUTH for cell in cells):
             return np.array([_TRUTH.get(cell.lower(), np.nan) for cell in self.cells])
-        if cells and not any(map(_is_numeric, cells)):
+        if cells and not any(map(is_numeric, cells)):
             # Not fixed-width strings, where one long cell would set the size of all.
             return np.array(self.cells, dtype=object)
         if not self.decimals or (decimal and decimal not in self.decimals):
@@ -124,6 +124,23 @@ class Column:
         return f"In row {self._row(cell)}, column {self.name!r}, {cell!r:.40}"
 
 
+def readings(cells: Sequence[str]) -> Iterator[np.ndarray]:
+    """The cells under each decimal mark that they may have. What is no number is NaN."""
+    text = "\0".join(cells)
+    grouped = "." in text and not re.search(r"\.(?!\d{3}(?!\d))\d", text)
+    for decimal in DECIMALS if "," in text or grouped else DECIMALS[:1]:
+        plain = text.translate(_PLAIN[decimal]).split("\0")
+        if len(plain) == len(cells):
+            yield np.fromiter(map(_float, plain), np.float64, len(cells))
+
+
+def _float(cell: str) -> float:
+    try:
+        return float(cell.strip("$€£¥%"))
+    except ValueError:
+        return np.nan
+
+
 def _array(numbers: Sequence[str]) -> np.ndarray:
     try:
         return np.fromiter(map(int, numbers), np.int64, len(numbers))
@@ -131,6 +148,6 @@ def _array(numbers: Sequence[str]) -> np.ndarray:
         return np.fromiter(map(float, numbers), np.float64, len(numbers))
 
 
-def _is_numeric(cell: str) -> bool:
+def is_numeric(cell: str) -> bool:
     """Whether a cell is meant as a number, even if it cannot be read as one."""
     return any(pattern.fullmatch(cell) for pattern in (*_NUMBER.values(), _WITH_SYMBOL))

@@ -5,7 +5,6 @@ import csv
 import functools
 import io
 import itertools
-import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -13,12 +12,12 @@ import numpy as np
 
 from mixwell.cli.data.cells import Column
 from mixwell.cli.data.contents import Contents, folded
+from mixwell.cli.data.totals import refuse_totals
 from mixwell.core.errors import DataError
 
 # The semicolon is first, and so wins for a single column, where a comma is part of a number.
 _SEPARATORS = ";,\t|"
 _HEADER_WITHIN = 100
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|summe|gesamt|totaal)\W*", re.I)
 
 
 class _Row(NamedTuple):
@@ -32,8 +31,8 @@ def read(text: str, wanted: Collection[str], decimal: str | None) -> Contents:
     names = header.cells
     rows = _filled(list(itertools.islice(_rows(text, separator), header.number, None)), header)
     _check_widths(rows, header)
-    _refuse_total(rows)
     numbers = [row.number for row in rows]
+    refuse_totals([row.cells for row in rows], numbers)
 
     @functools.cache
     def column(place: int) -> Column:
@@ -119,14 +118,3 @@ def _check_widths(rows: list[_Row], header: _Row) -> None:
             f"cell{'s' * (len(cells) > 1)}, but the header in row {header.number} has {width}. "
             f"{advice}"
         )
-
-
-def _refuse_total(rows: list[_Row]) -> None:
-    """Its label is often in a column that no model reads, and its numbers would pass for data."""
-    *above, last = rows
-    for place, cell in enumerate(last.cells):
-        if _TOTAL.fullmatch(cell) and above and all(row.cells[place] != cell for row in above):
-            raise DataError(
-                f"Row {last.number} is labelled {cell!r}, and seems to sum up the others. Delete "
-                "it, or relabel it if it is an observation."
-            )
