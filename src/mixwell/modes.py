@@ -41,7 +41,8 @@ def icm(
     The density never falls, so the result is a local maximum, which need not be the highest.
     Variables that `init` leaves out start in several places, and the best end is kept. `given`
     is a network's evidence. A sweep costs as much as one of Gibbs sampling, whose blocks it uses;
-    but a model's continuous variables are one block, which L-BFGS climbs.
+    but a model's continuous variables are one block, which L-BFGS climbs. At a wall or a kink they
+    go on one at a time.
     """
     max_sweeps, seed = whole_number("max_sweeps", max_sweeps), settle_seed(seed)
     threads = None if threads is None else whole_number("threads", threads)
