@@ -193,3 +193,20 @@ def test_misuse():
         mw.icm(spins(), given={"s": "1"})
     with pytest.raises(mw.MixwellError, match="with its data first"):
         mw.icm(spins)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3, 1e5, 1e8])
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_predictor_in_large_units_is_not_taken_for_a_kink(counts, unit):
+    @mw.model
+    def linked(m, x, y):
+        eta = x @ m.draw("b", dist.Flat(), shape=3)
+        m.observe("y", dist.Poisson(jnp.exp(eta)) if counts else dist.Bernoulli(logits=eta), y)
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 3))
+    y = rng.random(200) < 1 / (1 + np.exp(-x[:, 0]))
+    mode = mw.icm(linked(x * unit, y.astype(int)), {"b": np.zeros(3)}, seed=1)
+    eta = x * unit @ mode.values["b"]
+    score = x.T @ (y - (np.exp(eta) if counts else 1 / (1 + np.exp(-eta))))
+    assert np.abs(score).max() < 1e-2 and not mode.problems

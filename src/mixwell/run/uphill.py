@@ -12,6 +12,7 @@ import numpy as np
 # Both are relative to the height. A smaller rise is not worth a step, and may be rounding.
 _LEAST_RISE = 1e-9
 _ROUNDING = 1e-13
+_BEND = 0.01
 _MOST_TRIALS = 400
 _MOST_WIDTHS = 200
 
@@ -135,6 +136,9 @@ def _crossing(low: Spot, high: Spot, k: int) -> float:
 def _is_held(hill: Hill, spot: Spot, k: int) -> bool:
     """Past a break the shortfall grows no faster than the step; on a curve, as its square."""
     step = 2 * _step(spot, k)
+    # From many of its widths away a curve looks like a kink, but it bends on the way back too.
+    while _shortfall(hill, spot, k, -8 * step) > max(_BEND, 100 * spot.least_rise):
+        step /= 8
     near = _shortfall(hill, spot, k, step)
     return near > spot.least_rise / 10 and _shortfall(hill, spot, k, 8 * step) <= 24 * near
 
