@@ -69,12 +69,10 @@ class Truncated(Univariate):
 
     def requirements(self) -> Requirements:
         needs = super().requirements()
-        for name in [key for key in self.rules if key in needs][:1]:
-            holds, words = needs.pop(name)
-            needs[name] = (
-                holds & self._has_mass(),
-                words + ", with some probability within the bounds",
-            )
+        if (name := "low" if "low" in needs else "high") in needs:
+            holds, words = needs.pop(name)  # It goes last, so that a plainer fault is named first.
+            words += ", with some probability within the bounds"
+            needs[name] = holds & self._has_mass(), words
         return needs
 
     def _has_mass(self) -> Any:
