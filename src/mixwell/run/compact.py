@@ -1,6 +1,6 @@
 """Hold a fit's draws in less memory, and give them back as they were, bit for bit.
 
-Thousands of fits fill gigabytes, and the first use of that memory takes longer than the sampling.
+Thousands of fits fill gigabytes, whose first use can take longer than the sampling.
 """
 
 import collections
