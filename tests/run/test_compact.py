@@ -71,7 +71,7 @@ def test_an_array_is_one_object_while_in_use_and_is_then_let_go(pair):
     array = weakref.ref(fit["theta"])
     assert array() is fit["theta"] and np.shares_memory(view, fit["theta"])
     del view
-    behind = weakref.ref(fit._values._made["theta"][0])
+    behind = weakref.ref(fit._values._made["theta"])
     assert array() is None and fit["mu"].shape == (16, 100) and behind() is None
 
 
@@ -113,6 +113,7 @@ def test_reading_needs_no_thread_and_a_slight_variable_no_program(monkeypatch):
     x = np.linspace(-1, 1, 100)
     (fit,) = mw.sample_many([chances(x)], seed=1)
     monkeypatch.setattr(native, "_workers", None)
+    gc.collect()  # Or the read would look at what the fits of other tests have lent.
     with monkeypatch.context() as patch:
         patch.setattr(remaking, "_computed", None)
         scale = fit["scale"]
@@ -133,6 +134,25 @@ def test_what_is_written_stays_and_changes_no_other_variable(pair):
     assert_same(*pair)
     assert pair[0]["tau"][3, 5] == 7 and pair[0].stats["n_steps"][0, 0] == -1
     assert_same(pickle.loads(pickle.dumps(pair[0])), pair[1])
+
+
+def test_a_change_of_one_bit_stays_and_an_untouched_nan_is_no_change():
+    made = np.array([0.0, np.nan])
+    arrays = Remade({"touched": (2,), "untouched": (2,)}, lambda _: made.copy())
+    arrays["touched"][0] = -0.0
+    assert np.isnan(arrays["untouched"][1])
+    assert np.signbit(arrays["touched"][0]) and list(arrays._held) == ["touched"]
+
+
+@pytest.mark.parametrize("other", ["theta", "tau"])
+def test_a_loop_that_reads_many_fits_computes_each_once(other):
+    fits = mw.sample_many([schools(Y + k) for k in range(6)], seed=1, draws=100)
+    gc.collect()
+    remaking._computed.cache_clear()
+    for fit in fits:
+        theta = fit["theta"]  # It is still in use while the next is read.
+        assert fit[other].shape[:2] == theta.shape[:2]
+    assert remaking._computed.cache_info().misses == len(fits)
 
 
 def test_it_is_saved_copied_and_resumed_as_a_whole_one_is(pair, tmp_path):

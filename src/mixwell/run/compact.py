@@ -7,7 +7,6 @@ import collections
 import contextlib
 import threading
 import weakref
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -61,7 +60,7 @@ class Remade(Mapping[str, np.ndarray]):
     def __init__(self, shapes: dict[str, Shape], make: Callable[[str], np.ndarray]) -> None:
         self.shapes, self._make, self.portable = shapes, make, True
         self._makings, self._lock = dict.fromkeys(shapes, 0), threading.RLock()
-        self._made: dict[str, tuple[np.ndarray, int]] = {}  # Each with its first checksum.
+        self._made: dict[str, np.ndarray] = {}
         self._loans: dict[str, _Loan] = {}
         self._held: dict[str, np.ndarray] = {}
 
@@ -82,9 +81,9 @@ class Remade(Mapping[str, np.ndarray]):
             made = self._make(name)
             if self._makings[name] >= _MOST_MAKINGS or not made.size:
                 return self._held.setdefault(name, made)
-            self._made[name] = made, zlib.crc32(made.data)
+            self._made[name] = made
         # Through a buffer, or its views would keep the array behind it alive in its place.
-        lent = np.asarray(self._made[name][0].data)
+        lent = np.asarray(self._made[name].data)
         loan = _Loan(lent, _ended.append)
         loan.lender, loan.name, self._loans[name] = weakref.ref(self), name, loan
         return lent
@@ -92,8 +91,8 @@ class Remade(Mapping[str, np.ndarray]):
     def _settle(self, loan: _Loan) -> None:
         with self._lock:
             if self._loans.get(loan.name) is loan:
-                made, checksum = self._made[loan.name]
-                if zlib.crc32(made.data) != checksum:
+                made = self._made[loan.name]
+                if (_bytes(made) != _bytes(self._make(loan.name))).any():
                     self._held[loan.name] = made
                 del self._loans[loan.name], self._made[loan.name]
 
@@ -108,6 +107,10 @@ class Remade(Mapping[str, np.ndarray]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (dict, (dict(self),)) if self.portable else (Remade, (self.shapes, self._make))
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)
 
 
 def shapes_of(arrays: Mapping[str, Any]) -> dict[str, Shape]:

@@ -44,16 +44,17 @@ class Density:
 
     def values(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         """The constrained and kept values at positions (chain, draw, size), in model order."""
-        values = self._map("values", self.target.values, positions)
+        values = self._map(self.values_program, positions)
         return {name: values[name] for name in self.target.names}
 
+    @functools.cached_property
     def values_program(self) -> engine.Program:
         """What `values` runs, on the target's data and rows of positions."""
         return self._compile("values", self.target.values)
 
     def pointwise(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         """The log likelihood of each observation. One that is wholly missing has 0."""
-        found = self._map("pointwise", self.target.pointwise, positions)
+        found = self._map(self._compile("pointwise", self.target.pointwise), positions)
         for name in found.keys() & self.target.observed.keys():
             absent = np.isnan(self.target.observed[name])
             absent = absent.reshape(*found[name].shape[2:], -1 if absent.size else 0)
@@ -97,10 +98,9 @@ class Density:
         example, key = np.zeros((1, self.target.layout.size)), (name, self.target.key, *settings)
         return engine.compile(function, self.target.data, example, backend=self.asked, key=key)
 
-    def _map(self, name: str, function: Callable, positions: np.ndarray) -> dict[str, np.ndarray]:
+    def _map(self, program: engine.Program, positions: np.ndarray) -> dict[str, np.ndarray]:
         chains, draws, size = positions.shape
         rows = positions.reshape(-1, size) if draws else np.zeros((1, size))
-        program = self._compile(name, function)
         run = functools.partial(program, self.target.data, threads=self.threads)
         results = run(rows) if program.backend == "native" else _in_batches(run, rows)
         return {

@@ -32,7 +32,7 @@ class _Span(NamedTuple):
 
 def remade(columns: Columns, density: Density, shown: Target) -> Columns:
     """`columns`, in less memory if that costs little. `density` may be of the padded target."""
-    program, data, values = density.values_program(), density.target.data, columns.values
+    program, data, values = density.values_program, density.target.data, columns.values
     plain = _spans(shown, {k: x for k, x in values.items() if k not in columns.unconstrained})
     whole = sum(x.nbytes for x in (*values.values(), *columns.unconstrained.values()))
     slight = {k: x for k, x in values.items() if k not in plain and x.nbytes < _SLIGHT * whole}
@@ -82,8 +82,11 @@ class _Values:
         return _computed(self)[name][:, *map(slice, shape[2:])].copy().reshape(shape)
 
 
-@functools.lru_cache(1)
+@functools.lru_cache(3)
 def _computed(values: _Values) -> dict[str, np.ndarray]:
-    """One run of the program gives every variable, and a fit's are mostly read together."""
+    """One run gives every variable, and a fit's are mostly read together.
+
+    A loop lets go of an array a fit or two later, and it is then compared with these.
+    """
     rows = values.positions.reshape(-1, values.positions.shape[2])
     return values.program(values.data, rows, threads=1)
