@@ -62,7 +62,10 @@ def test_the_screen_sums_every_batch(batches):
     series = np.array(screen.rounded_ranks(block[..., :draws])[0], float)
     means = series[..., :-1].reshape(4, 3, 4, batches, 3).mean(axis=4)
     expected = 3 * means.var(axis=3, ddof=1).mean(axis=2) / series.var(axis=3, ddof=1).mean(axis=2)
-    np.testing.assert_allclose(screen._times(block, cuts, draws, 3)[0], expected, rtol=1e-10)
+    within, _, between = screen._times(block, cuts, draws, 3)
+    np.testing.assert_allclose(within, expected, rtol=1e-10)
+    spread = series.mean(axis=3).var(axis=2, ddof=1) / series.var(axis=3, ddof=1).mean(axis=2)
+    np.testing.assert_allclose(between, draws * spread, rtol=1e-10)
 
 
 def test_the_screen_clears_healthy_draws_whatever_their_tails():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mixwell.adapt.geometry import at_ease
-from mixwell.adapt.schedule import Schedule, chains_agree
+from mixwell.adapt.schedule import Schedule, chains_agree, slowness
 from mixwell.adapt.tuner import Phase, Window
 
 CHAINS, SIZE = 16, 3
@@ -50,6 +50,19 @@ def test_chains_that_agree_only_because_they_were_climbing_go_on_learning():
     assert chains_agree(climbing)
     assert learning.after(settled, restarted=False).phase == Phase.SETTLE
     assert learning.after(climbing, restarted=False).phase == Phase.LEARN
+
+
+@pytest.mark.parametrize("draws", [10, 11])
+@pytest.mark.parametrize("drifting", [0, SIZE])
+def test_slowness_is_that_of_the_worst_value_and_ignores_a_constant(draws, drifting):
+    found = window(draws)
+    values = np.dstack([found.position, found.stats["lp"]])
+    values[..., drifting] += np.arange(draws)
+    values[..., 1] = 0.1
+    halves = values[:, -10:, drifting].reshape(2 * CHAINS, 5)
+    expected = 5 * halves.mean(axis=1).var() / halves.var(axis=1).mean()
+    given = Window(values[..., :SIZE], None, {"lp": values[..., SIZE]})
+    assert slowness(given) == pytest.approx(expected, rel=1e-12)
 
 
 def test_a_window_is_easy_only_if_cheap_and_uncut_and_level():

@@ -95,14 +95,15 @@ def slowness(window: Window) -> float:
 
 def _disagreement(window: Window) -> float:
     """The variance of the half chains' means against that within them, for the worst value."""
-    values = np.concatenate([window.position, window.stats["lp"][..., None]], axis=2)
-    chains, draws, size = values.shape
+    chains, draws, size = window.position.shape
+    halves, odd = np.empty((size + 1, chains, draws // 2 * 2)), np.s_[:, draws % 2 :]
+    halves[:-1], halves[-1] = window.position[odd].transpose(2, 0, 1), window.stats["lp"][odd]
+    halves, rows = halves.reshape(size + 1, 2 * chains, -1), halves.reshape(size + 1, -1)
     with np.errstate(all="ignore"):
-        # Measured from one draw, so that a constant is exactly 0.
-        halves = (values[:, draws % 2 :] - values[0, 0]).reshape(2 * chains, draws // 2, size)
-        means = np.einsum("hdk->hk", halves) / (draws // 2)
-        halves -= means[:, None]
-        means -= means.sum(axis=0) / len(means)
-        between = np.einsum("hk,hk->k", means, means) * (draws // 2)
-        worst = np.where(between == 0, 0.0, between / np.einsum("hdk,hdk->k", halves, halves)).max()
+        rows -= rows[:, :1].copy()  # Measured from one draw, so that a constant is exactly 0.
+        means = np.einsum("khd->kh", halves) / (draws // 2)
+        halves -= means[..., None]
+        means -= means.sum(axis=1, keepdims=True) / (2 * chains)
+        between = np.vecdot(means, means) * (draws // 2)
+        worst = np.where(between == 0, 0.0, between / np.einsum("kn,kn->k", rows, rows)).max()
     return float(worst) if worst >= 0 else np.inf

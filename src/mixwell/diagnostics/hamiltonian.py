@@ -12,7 +12,8 @@ from mixwell.diagnostics.ranks import normal_quantile
 def bfmi(energy: np.ndarray) -> np.ndarray:
     """Each chain's E-BFMI: the energy's mean squared jump over its variance (Betancourt 2016)."""
     with np.errstate(all="ignore"):
-        return (np.diff(energy, axis=1) ** 2).mean(axis=1) / energy.var(axis=1, ddof=1)
+        jumps, centred = energy[:, 1:] - energy[:, :-1], energy - energy.mean(axis=1, keepdims=True)
+        return np.vecdot(jumps, jumps) / np.vecdot(centred, centred)
 
 
 class Cluster(NamedTuple):

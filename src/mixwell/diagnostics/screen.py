@@ -90,14 +90,19 @@ def _cuts(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size, chains, draws = block.shape
     # Some of the draws, from every chain and all along it, have much the same quantiles as all.
     step = max(1, min(chains * draws // _SAMPLE, draws // 4))
-    sample = np.sort(block[..., step // 2 :: step].reshape(size, -1))
-    median, places = sample[:, [sample.shape[1] // 2]], (_CUTS * (sample.shape[1] - 1)).astype(int)
-    both = np.stack([sample[:, places], np.sort(abs(sample - median))[:, places]], axis=1)
-    distinct = np.asarray((both[..., 1:] > both[..., :-1]).all(axis=(1, 2)))
+    some = block[..., step // 2 :: step]
+    count = chains * some.shape[2]
+    sample, distances = ordered = np.empty((2, size, count), block.dtype)
+    sample.reshape(some.shape)[...] = some
+    sample.sort()
+    median = sample[:, count // 2, None]
+    np.abs(sample - median, out=distances).sort()
+    both = ordered.take((_CUTS * (count - 1)).astype(int), axis=2)
+    distinct = np.asarray((both[..., 1:] > both[..., :-1]).all(axis=(0, 2)))
     # A long stay at one value may lie on one side of a cut, and on the other of the exact quantile.
-    stay = max(2, int(sample.shape[1] * _LONGEST_STAY))
+    stay = max(2, int(count * _LONGEST_STAY))
     distinct &= (sample[:, stay:] > sample[:, :-stay]).all(axis=1)
-    return np.concatenate([median, both.reshape(size, -1)], axis=1), distinct
+    return np.concatenate([median, *both], axis=1), distinct
 
 
 def _level(values: Any, cuts: Any, folded: bool) -> Any:
@@ -116,24 +121,26 @@ def _times(block: np.ndarray, cuts: np.ndarray, draws: int, batch: int) -> tuple
     """The autocorrelation time as shown by batch means, by the worst length, and by chain means."""
     size, chains, room = block.shape
     batches = draws // batch
-    spans = _SPANS[batches >= 2 * _SPANS]
     arguments = (draws, batch), (block.reshape(-1, room), cuts.repeat(chains, axis=0))
     # Clearing room for the most batches takes as long as summing a short run.
     most = _FEW_BATCHES if batches <= _FEW_BATCHES else _MOST_BATCHES
     sums = functools.partial(_sums, most)
     program = engine.compile(sums, *arguments, key=("screen", most), width=_WIDTH)
-    found = program(*arguments, threads=1).reshape(size, chains, -1, 4).transpose(2, 3, 0, 1)
-    means, totals = found[0] / draws, found[1:].sum(axis=3)
-    variance = (totals[0] - draws * np.vecdot(means, means)) / (chains * (draws - 1))
-    counts = np.where(spans == 1, batches, batches - spans)
-    divisors = chains * counts * spans * batch * (1 - spans / batches)
-    times = totals[1 : 1 + len(spans)] / divisors[:, None, None]
-    between = draws * means.var(axis=2, ddof=1)
-    return (
-        times[0] / variance,
-        np.maximum(times.max(axis=0), between) / variance,
-        between / variance,
-    )
+    found = program(*arguments, threads=1).reshape(size, chains, -1, 4)
+    means, totals = found[:, :, 0] / draws, np.einsum("ecks->kse", found)
+    variance = (totals[1] - draws * np.einsum("ecs,ecs->se", means, means)) / (chains * (draws - 1))
+    means -= totals[0].T[:, None] / (chains * draws)
+    between = draws / (chains - 1) * np.einsum("ecs,ecs->se", means, means) / variance
+    divisors = _divisors(batches) * (chains * batch)
+    times = totals[2 : 2 + len(divisors)] / divisors / variance
+    return times[0], np.maximum(times.max(axis=0), between), between
+
+
+@functools.cache
+def _divisors(batches: int) -> np.ndarray:
+    """For each span that so many batches allow: its power, if a batch's sum had variance 1."""
+    spans = _SPANS[batches >= 2 * _SPANS, None, None]
+    return np.where(spans == 1, batches, batches - spans) * spans * (1 - spans / batches)
 
 
 def _sums(most_batches: int, lengths: tuple[Any, Any], lane: tuple[Any, Any]) -> Any:

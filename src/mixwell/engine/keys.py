@@ -69,7 +69,7 @@ def own_definition(name: str) -> Any:
 
 def _spell(value: Any) -> str:
     kind = type(value)
-    if kind in _PLAIN or any(value is container for container in _CONTAINERS):
+    if kind in _PLAIN or (kind is type and value in _CONTAINERS):
         return repr(value)
     if kind in (tuple, list):
         return f"{kind.__name__}({','.join(map(_spell, value))})"

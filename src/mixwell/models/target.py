@@ -66,7 +66,7 @@ class _Functions:
         groups += self._boxed
         self.residual = trace.residual([output for group in groups for output in group], sums)
         parts = self._prior, self._likelihood, self._values, self._pointwise, self._boxed
-        self.key = digest(trace.key, self.residual.key, layout, *parts)
+        self.key = digest(trace.key, self.residual.key, repr((layout, parts)))
 
     def terms(self, data: Arrays, position: Any) -> tuple[Any, Any]:
         """The log prior, with the Jacobian of the constraints, and the log likelihood."""

@@ -5,6 +5,7 @@ from. Its "state", "tuning" and "warmup" make that exact, and are used if they s
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -189,9 +190,15 @@ def _paths(tree: Any) -> tuple[list[tuple[str, Any]], Any]:
         if isinstance(node, Arrays)
         for leaf in jax.tree.leaves(node[:2])
     }
-    pairs, structure = jax.tree.flatten_with_path(tree)
-    named = [("" if id(x) in is_data else jax.tree_util.keystr(path), x) for path, x in pairs]
-    return named, structure
+    leaves, structure = jax.tree.flatten(tree)
+    pairs = zip(_names(structure), leaves, strict=True)
+    return [("" if id(x) in is_data else name, x) for name, x in pairs], structure
+
+
+@functools.lru_cache
+def _names(structure: Any) -> list[str]:
+    tree = jax.tree.unflatten(structure, range(structure.num_leaves))
+    return [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(tree)]
 
 
 def _leaves(tree: Any) -> dict[str, np.ndarray]:

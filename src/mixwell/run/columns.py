@@ -75,7 +75,7 @@ class Memory:
 
     def read(self, draws: int) -> Columns:
         assert self._columns is not None
-        return self._columns.between(0, draws)
+        return self._columns if draws == self._columns.draws else self._columns.between(0, draws)
 
 
 def _grown(array: np.ndarray, used: int, room: int) -> np.ndarray:

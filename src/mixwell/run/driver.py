@@ -67,7 +67,7 @@ class Driver:
         self.tuning = tuner.start(points)
         row = Window(blank.point.position, blank.point.gradient, statistics(kernel, blank))
         in_all = _MOST_IN_ALL // (self.chains * (self.size + len(row.stats)))
-        self.rows = int(np.clip(min(_MOST_NUMBERS // self.size, in_all), 8, most_rows))
+        self.rows = min(max(min(_MOST_NUMBERS // self.size, in_all), 8), most_rows)
         # One spare row takes the writes of chains that have filled the others.
         self._buffer = (buffers or Buffers()).of(row, self.chains, self.rows + 1)
         self._period = 1
@@ -88,9 +88,9 @@ class Driver:
 
         After each call, `report` is told the fewest that any chain has made, with their rows.
         """
-        count = np.zeros(self.chains, np.int64)
+        count, least = np.zeros(self.chains, np.int64), 0
         window = self._buffer if draws else self.first(0)
-        while int(count.min()) < draws:
+        while least < draws:
             began = perf_counter()
             arguments = self._arguments(count, draws, adapting)
             try:

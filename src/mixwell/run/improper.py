@@ -7,6 +7,7 @@ from mixwell.run.density import Density
 
 _SUSPECTS = 4
 _DISTANCES = 10.0 ** np.array([1, 3, 6])
+_BOTH_WAYS, _LOG_STEPS = np.array([_DISTANCES, -_DISTANCES]), np.diff(np.log(_DISTANCES))
 _RUNAWAY = 1e100
 # The logarithm of a number that a double can barely hold.
 _EDGE = 500.0
@@ -19,7 +20,12 @@ def improper(density: Density, position: np.ndarray, agreed: bool) -> list[Probl
     layout, rows = density.target.layout, position[:, :: max(1, position.shape[1] // 16)]
     rows = rows.reshape(-1, layout.size)
     with np.errstate(all="ignore"):
-        sign = _ran_away(rows) or _flat_ray(density, rows) or _flat_to_the_edge(density, rows)
+        columns = rows.T.copy()  # NumPy is slow to reduce along a first axis.
+        low, high = columns.min(axis=1), columns.max(axis=1)
+        farthest = np.maximum(-low, high)
+        sign = _ran_away(farthest) or _flat_ray(density, rows[-1], high - low)
+        if sign is None and farthest.max() > _EDGE:
+            sign = _flat_to_the_edge(density, rows)
         sign = sign or (None if agreed else _ridge(density, rows))
     if sign is None:
         return []
@@ -33,27 +39,24 @@ def improper(density: Density, position: np.ndarray, agreed: bool) -> list[Probl
     return [Problem("improper", message)]
 
 
-def _ran_away(rows: np.ndarray) -> tuple[int, str] | None:
-    far = np.flatnonzero(~(np.abs(rows).max(axis=0) < _RUNAWAY))
-    return (int(far[0]), "grew without limit") if far.size else None
+def _ran_away(farthest: np.ndarray) -> tuple[int, str] | None:
+    near = farthest < _RUNAWAY
+    return None if near.all() else (int(near.argmin()), "grew without limit")
 
 
-def _flat_ray(density: Density, rows: np.ndarray) -> tuple[int, str] | None:
+def _flat_ray(density: Density, start: np.ndarray, widths: np.ndarray) -> tuple[int, str] | None:
     """Along the widest coordinates, a proper density in the end falls faster than 1/distance."""
-    widths = np.where(density.target.layout.discrete, 0.0, np.ptp(rows, axis=0))
-    suspects = np.argsort(-widths, kind="stable")[:_SUSPECTS]
-    moves = np.multiply.outer(widths[suspects], [_DISTANCES, -_DISTANCES])
-    probes = np.tile(rows[-1], (*moves.shape, 1))
-    for k, coordinate in enumerate(suspects):
-        probes[k, ..., coordinate] += moves[k]
-    levels = density.at(probes.reshape(-1, len(widths))).log_density.reshape(moves.shape)
-    slopes = np.diff(levels) / np.diff(np.log(_DISTANCES))
-    flat = np.all(slopes > -1.001, axis=2).any(axis=1) & (widths[suspects] > 0)
-    return (
-        (suspects[flat][0], "can go far out with little fall in the density")
-        if flat.any()
-        else None
-    )
+    widths = np.where(density.target.layout.discrete, 0.0, widths)
+    suspects = (-widths).argsort(kind="stable")[:_SUSPECTS]
+    moves = widths[suspects, None, None] * _BOTH_WAYS
+    probes = start[None].repeat(moves.size, axis=0)
+    probes[np.arange(moves.size), suspects.repeat(_BOTH_WAYS.size)] += moves.ravel()
+    levels = density.at(probes).log_density.reshape(moves.shape)
+    flat = ((levels[..., 1:] - levels[..., :-1]) / _LOG_STEPS > -1.001).all(axis=2)
+    for coordinate in suspects[flat.any(axis=1)]:
+        if widths[coordinate] > 0:
+            return coordinate, "can go far out with little fall in the density"
+    return None
 
 
 def _flat_to_the_edge(density: Density, rows: np.ndarray) -> tuple[int, str] | None:
