@@ -4,6 +4,7 @@ mixwell runs first, with its defaults. Each peer is then given as many draws as 
 Nothing is compiled while it is timed.
 """
 
+import gc
 import math
 import os
 import statistics
@@ -53,6 +54,7 @@ def _ours(ys: np.ndarray, _: int) -> Callable[[], Draws]:
     import mixwell as mw
     from examples.eight_schools import eight_schools as model
 
+    gc.unfreeze()  # As in a user's script, where mixwell sees to the collector itself.
     warnings.simplefilter("ignore", mw.SamplingWarning)
     mw.sample_many([model(ys[0], SIGMA)], seed=0)
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import threading
 import time
@@ -248,6 +249,23 @@ def test_fits_from_our_own_processes_are_those_of_threads(handed_over):
         assert_same(fits[k], alone[k])
         assert fits[k].problems == alone[k].problems
         np.testing.assert_array_equal(fits[k].log_likelihood()["y"], alone[k].log_likelihood()["y"])
+
+
+@pytest.mark.thorough
+def test_the_collector_is_left_as_it_was_found(handed_over):
+    def is_frozen(thing):
+        return all(each is not thing for each in gc.get_objects())
+
+    models = [schools(Y + k) for k in range(4)]
+    mw.sample_many(models, seed=1, draws=50, threads=2)
+    assert handed_over and not is_frozen(models)
+    gc.freeze()
+    try:
+        later = [*models]
+        mw.sample_many(later, seed=1, draws=50, threads=2)
+        assert is_frozen(models) and not is_frozen(later)
+    finally:
+        gc.unfreeze()
 
 
 @pytest.mark.thorough

@@ -155,6 +155,7 @@ class Fitter:
             fit.problems  # noqa: B018
             clock.lap("diagnostics")
         fit.timings.update(clock.seconds)
+        yield
         run.compact(fit, values=not self._remote)
         return fit
 
@@ -162,9 +163,13 @@ class Fitter:
         self, job: Job, clock: Clock, together: bool
     ) -> Generator[None, None, tuple[Run, Fit]]:
         clock.lap("trace")
+        yield
         run = Run(job, Memory(), self.bar, clock, buffers=self._buffers)
         yield
-        while together and not job.target.boxes and run.warm():
+        if together and not job.target.boxes:
+            while run.warm():
+                yield
+            run.sample()
             yield
         return run, run.finish()
 

@@ -120,7 +120,7 @@ class Run:
         self._under_way: tuple[Place, int] | None = None
         self._short: Shortfall | None = None
         self._ess: float | None = None
-        self._ess_due = 0.0
+        self._ess_due, self._stopped = 0.0, ""
         clock.lap("compile")
 
     def warm(self) -> bool:
@@ -133,9 +133,14 @@ class Run:
         self._pace.after(warmup.transitions - before.transitions, self._bar.shown)
         return True
 
+    def sample(self) -> str:
+        """Make the draws, if they are yet to be made, and say why that stopped."""
+        self._stopped = self._stopped or self._go()
+        return self._stopped
+
     def finish(self) -> Fit:
         try:
-            return self._checked(self._go())
+            return self._checked(self.sample())
         except KeyboardInterrupt:
             return self._cut_short()
         except BlackBoxError as error:
@@ -172,7 +177,6 @@ class Run:
         return self._place.kept.draws if self._place.kept else 0
 
     def _go(self) -> str:
-        """Why it stopped."""
         job, driver = self._job, self._driver
         while self.warm():
             pass
