@@ -1,10 +1,12 @@
 """A thousand simulated data sets of eight schools, beside peers' loops and `vmap`.
 
 mixwell runs first, with its defaults. Each peer is then given as many draws as match its ESS.
-Nothing is compiled while it is timed.
+Nothing is compiled while it is timed. All take their turn for one seed before the next, each in a
+new process.
 """
 
 import gc
+import itertools
 import math
 import os
 import statistics
@@ -50,7 +52,7 @@ def exact_mean(y: np.ndarray) -> float:
     return float(np.average(pull / precision, weights=np.exp((log_mass - log_mass.max()) / 2)))
 
 
-def _ours(ys: np.ndarray, _: int) -> Callable[[], Draws]:
+def _ours(ys: np.ndarray, _: int, seed: int) -> Callable[[], Draws]:
     import mixwell as mw
     from examples.eight_schools import eight_schools as model
 
@@ -59,7 +61,7 @@ def _ours(ys: np.ndarray, _: int) -> Callable[[], Draws]:
     mw.sample_many([model(ys[0], SIGMA)], seed=0)
 
     def sample() -> Draws:
-        fits = mw.sample_many([model(y, SIGMA) for y in ys], seed=1)
+        fits = mw.sample_many([model(y, SIGMA) for y in ys], seed=seed)
         for fit in fits:  # It computes values when they are read, so that is timed too.
             for name in _NAMES:
                 fit[name]
@@ -68,7 +70,7 @@ def _ours(ys: np.ndarray, _: int) -> Callable[[], Draws]:
     return sample
 
 
-def _numpyro(ys: np.ndarray, draws: int, batched: bool) -> Callable[[], Draws]:
+def _numpyro(ys: np.ndarray, draws: int, seed: int, batched: bool) -> Callable[[], Draws]:
     """A whole run is one compiled function, and each core has its share of the data sets."""
     import jax
     import numpyro
@@ -97,7 +99,7 @@ def _numpyro(ys: np.ndarray, draws: int, batched: bool) -> Callable[[], Draws]:
         mu, tau = x[WARMUP:, 0], jax.numpy.exp(x[WARMUP:, 1])
         return {"mu": mu, "tau": tau, "theta": mu[:, None] + tau[:, None] * x[WARMUP:, 2:]}
 
-    rng, shape = np.random.default_rng(1), (cores(), math.ceil(len(ys) / cores()))
+    rng, shape = np.random.default_rng(seed), (cores(), math.ceil(len(ys) / cores()))
     keys, starts = (
         rng.integers(2**32, size=(*shape, 2), dtype=np.uint32),
         rng.uniform(-2, 2, (*shape, 10)),
@@ -116,7 +118,7 @@ def _numpyro(ys: np.ndarray, draws: int, batched: bool) -> Callable[[], Draws]:
     return sample
 
 
-def _stanli(ys: np.ndarray, draws: int) -> Callable[[], Draws]:
+def _stanli(ys: np.ndarray, draws: int, seed: int) -> Callable[[], Draws]:
     """One chain on each core. Its models take their data when they are made, which is not timed."""
     import stanli
 
@@ -127,21 +129,21 @@ def _stanli(ys: np.ndarray, draws: int) -> Callable[[], Draws]:
     models = [stanli.Model(stan_file=file, data=data, fast_math=True) for data in given]
 
     def sample() -> Draws:
-        fits = (m.sample(chains=cores(), samples=each, seed=1, refresh=0) for m in models)
+        fits = (m.sample(chains=cores(), samples=each, seed=seed, refresh=0) for m in models)
         return [{name: f.draws(name) for name in _NAMES} for f in fits][:_JUDGED]
 
     return sample
 
 
-def prepare(name: str) -> Callable[[int, int], Any]:
-    """From the counts of data sets and draws: the seconds, the median ESS and the worst error."""
+def prepare(name: str) -> Callable[[int, int, int], Any]:
+    """From counts of data sets and draws, and a seed: seconds, median ESS and the worst error."""
 
-    def measure(count: int, draws: int) -> tuple[float, float, float]:
+    def measure(count: int, draws: int, seed: int) -> tuple[float, float, float]:
         ys = data_sets(count)
         if name.startswith("numpyro"):
-            sample = _numpyro(ys, draws, batched=name.endswith("vmap"))
+            sample = _numpyro(ys, draws, seed, batched=name.endswith("vmap"))
         else:
-            sample = (_ours if name == "mixwell" else _stanli)(ys, draws)
+            sample = (_ours if name == "mixwell" else _stanli)(ys, draws, seed)
         seconds, fits = timed(sample)
         import arviz
 
@@ -166,30 +168,38 @@ def run(
 ) -> Iterator[dict[str, Any]]:
     """With `--limit`, a peer fits only the data sets that it can in that time, as a pilot shows."""
     wanted: float = _DEFAULT_ESS
-    for name in samplers if cases else ():
+    for seed, name in itertools.product(range(1, options.seeds + 1), samplers if cases else ()):
         count, draws = _DATA_SETS, 0
         with tempfile.TemporaryDirectory() as cache, _worker(name, cache) as worker:
             if name != "mixwell":
-                seconds, ess, _ = worker(_PILOT_SETS, _PILOT_DRAWS)
+                seconds, ess, _ = worker(_PILOT_SETS, _PILOT_DRAWS, seed)
                 draws = round(_PILOT_DRAWS * wanted / ess)
                 each = seconds / _PILOT_SETS * (draws + 1000) / (_PILOT_DRAWS + 1000)
                 if options.limit:
                     count = min(count, max(_JUDGED, int(options.limit // each)))
-            seconds, ess, error = worker(count, draws)
+            seconds, ess, error = worker(count, draws, seed)
         wanted = ess if name == "mixwell" else wanted
         print(f"{'many':14}{name:18}{seconds:8.1f} s for {count}, ESS {ess:,.0f}", flush=True)
-        result = {"sampler": name, "data_sets": count, "seconds": seconds, "ess": ess}
+        result = {"sampler": name, "seed": seed, "data_sets": count, "seconds": seconds, "ess": ess}
         yield result | ({} if error < 4.5 else {"error": f"a mean is {error:.1f} errors off"})
 
 
 def render(results: Sequence[dict[str, Any]]) -> str:
-    rates = {r["sampler"]: r["ess"] * r["data_sets"] / r["seconds"] for r in results}
+    """Each sampler's run of median speed; with an even number, the faster of the middle two."""
+
+    def rate(result: dict[str, Any]) -> float:
+        return result["ess"] * result["data_sets"] / result["seconds"]
+
+    middle, invalid = {}, {r["sampler"] for r in results if "error" in r}
+    for name in dict.fromkeys(r["sampler"] for r in results):
+        runs = sorted((r for r in results if r["sampler"] == name), key=rate)
+        middle[name] = runs[len(runs) // 2]
     rows = [
         [
-            *(r["sampler"], f"{r['data_sets']:,}", f"{r['ess']:,.0f}"),
-            "invalid" if "error" in r else f"{1000 * r['seconds'] / r['data_sets']:.1f}",
-            f"{rates['mixwell'] / rates[r['sampler']]:.1f}" if "mixwell" in rates else "",
+            *(name, f"{r['data_sets']:,}", f"{r['ess']:,.0f}"),
+            "invalid" if name in invalid else f"{1000 * r['seconds'] / r['data_sets']:.1f}",
+            f"{rate(middle['mixwell']) / rate(r):.1f}" if "mixwell" in middle else "",
         ]
-        for r in results
+        for name, r in middle.items()
     ]
     return table(["Eight schools", "data sets", "ESS of each", "ms for each", "ratio"], rows)
