@@ -71,6 +71,12 @@ def test_a_flat_density_looks_improper():
     assert "improper" in codes(troubled(lambda x: 0.0 * x, 0.0))
 
 
+@pytest.mark.parametrize("chains", [1, 4, 16])
+def test_a_slope_with_no_end_looks_improper_though_its_metric_overflows(chains):
+    fit = troubled(lambda x: x[1] - x[0] ** 2, np.zeros(2), draws=101, chains=chains)
+    assert "improper" in codes(fit) and not np.isnan(fit.tuning["step_size"])
+
+
 def test_only_a_sum_is_identified():
     assert "improper" in codes(troubled(lambda x: -((x[0] + x[1]) ** 2), np.zeros(2), draws=100))
 

@@ -68,7 +68,7 @@ def estimate_geometry(
         ratio, g = metric.scale / old.scale, both[1].reshape(-1, size)
         g = g[:: max(1, len(g) // 256)]
         before, after = _stiffness(rotate(old, g)), _stiffness(rotate(metric, g * ratio))
-        step_ratio = before / after if before > 0 and after > 0 else 1.0
+        step_ratio = before / after if 0 < before < np.inf and 0 < after < np.inf else 1.0
         widest = max(1.0, float((spread / ratio).max())) if metric.form == 0 else 1.0
     return Geometry(metric, widest, min(max(step_ratio, 1e-12), 1e12))
 
