@@ -104,6 +104,6 @@ def _disagreement(window: Window) -> float:
         means = np.einsum("khd->kh", halves) / (draws // 2)
         halves -= means[..., None]
         means -= means.sum(axis=1, keepdims=True) / (2 * chains)
-        between = np.vecdot(means, means) * (draws // 2)
+        between = np.einsum("kh,kh->k", means, means) * (draws // 2)
         worst = np.where(between == 0, 0.0, between / np.einsum("kn,kn->k", rows, rows)).max()
     return float(worst) if worst >= 0 else np.inf

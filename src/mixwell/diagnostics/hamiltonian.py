@@ -13,7 +13,7 @@ def bfmi(energy: np.ndarray) -> np.ndarray:
     """Each chain's E-BFMI: the energy's mean squared jump over its variance (Betancourt 2016)."""
     with np.errstate(all="ignore"):
         jumps, centred = energy[:, 1:] - energy[:, :-1], energy - energy.mean(axis=1, keepdims=True)
-        return np.vecdot(jumps, jumps) / np.vecdot(centred, centred)
+        return np.einsum("cd,cd->c", jumps, jumps) / np.einsum("cd,cd->c", centred, centred)
 
 
 class Cluster(NamedTuple):
