@@ -5,7 +5,6 @@ Nothing is compiled while it is timed. All take their turn for one seed before t
 new process.
 """
 
-import gc
 import itertools
 import math
 import os
@@ -56,7 +55,6 @@ def _ours(ys: np.ndarray, _: int, seed: int) -> Callable[[], Draws]:
     import mixwell as mw
     from examples.eight_schools import eight_schools as model
 
-    gc.unfreeze()  # As in a user's script, where mixwell sees to the collector itself.
     warnings.simplefilter("ignore", mw.SamplingWarning)
     mw.sample_many([model(ys[0], SIGMA)], seed=0)
 

@@ -2,6 +2,7 @@ import gc
 import os
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import jax.numpy as jnp
@@ -252,20 +253,16 @@ def test_fits_from_our_own_processes_are_those_of_threads(handed_over):
 
 
 @pytest.mark.thorough
-def test_the_collector_is_left_as_it_was_found(handed_over):
-    def is_frozen(thing):
-        return all(each is not thing for each in gc.get_objects())
-
-    models = [schools(Y + k) for k in range(4)]
-    mw.sample_many(models, seed=1, draws=50, threads=2)
-    assert handed_over and not is_frozen(models)
-    gc.freeze()
+def test_fits_that_are_let_go_need_no_collection(handed_over):
+    """Or batches of data sets would pile up in memory."""
+    fits = mw.sample_many([schools(Y + k) for k in range(12)], seed=1, draws=50, threads=2)
+    held = [weakref.ref(x) for fit in fits for x in (fit, fit._values)]
+    gc.disable()
     try:
-        later = [*models]
-        mw.sample_many(later, seed=1, draws=50, threads=2)
-        assert is_frozen(models) and not is_frozen(later)
+        del fits
+        assert any(handed_over.values()) and all(each() is None for each in held)
     finally:
-        gc.unfreeze()
+        gc.enable()
 
 
 @pytest.mark.thorough

@@ -1,6 +1,7 @@
 """One data set of `mw.sample_many`, and what it needs to go to another process and back."""
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -36,14 +37,17 @@ def functions_of(cases: list[Case]) -> list[Any]:
 def reunited(result: Result, case: Case) -> Result:
     """A worker's fit, which can compute its log likelihoods again."""
     if isinstance(result, Fit):
-        result._pointwise = functools.partial(_log_likelihood, result, case)
+        # A cycle would hold the draws until the next full collection.
+        result._pointwise = functools.partial(_log_likelihood, weakref.ref(result), case)
     return result
 
 
-def _log_likelihood(fit: Fit, case: Case) -> Any:
+def _log_likelihood(owner: weakref.ref[Fit], case: Case) -> Any:
     from mixwell.run.fitter import Fitter
     from mixwell.run.resume import resume
 
+    fit = owner()
+    assert fit is not None  # Only the fit itself calls this.
     if case.padding is not None and not set(fit.free) <= set(fit):
         # The unknowns that `keep=` left out come again only from the same padding.
         settings = (fit._place() or {})["settings"]

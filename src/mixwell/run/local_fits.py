@@ -3,7 +3,6 @@
 import collections
 import concurrent.futures
 import contextlib
-import gc
 import queue
 import threading
 from collections.abc import Iterator
@@ -22,8 +21,6 @@ from mixwell.run.processes import Process
 
 # Starting a process costs about as much as a hundred small fits.
 _WORTH_A_PROCESS, _PROCESS_BYTES = 200, 2**30
-# If more objects than this are frozen, the user has done it, and it is not for us to undo.
-_FROZEN_BY_PYTHON = 1000
 
 
 def on_threads(fitter: Fitter, cases: dict[int, Case], threads: int, take: Take) -> None:
@@ -56,9 +53,6 @@ def on_threads(fitter: Fitter, cases: dict[int, Case], threads: int, take: Take)
 
     with contextlib.ExitStack() as stack:
         processes = _processes(fitter, cases, workers - 1, stack)
-        if processes and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
-            gc.freeze()  # Or the collections that the fits set off would go through all of JAX.
-            stack.callback(gc.unfreeze)
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(workers, "mixwell-fit"))
         try:
             for process in [*processes, *[None] * (workers - len(processes))]:
