@@ -245,6 +245,23 @@ def test_parquet():
     assert_equal(found, {"n": [4, 6], "y": [1, nan], "x": [[1, 2], [3, 4]], "site": ["a", "b"]})
 
 
+@pytest.mark.parametrize(("largest", "kind"), [(2**63 - 1, "i"), (2**63, "f")])
+@pytest.mark.parametrize("dtype", ["uint64", "UInt64"])
+def test_unsigned_numbers_of_parquet_do_not_wrap(largest, kind, dtype):
+    frame = pd.DataFrame({"y": pd.array([1, largest], dtype)})
+    found = read(frame.to_parquet(), single, "d.parquet")["y"]
+    assert (found.tolist(), found.dtype.kind) == ([1, largest], kind)
+
+
+def test_a_key_that_nearly_names_an_argument_with_a_default_is_pointed_out(capsys):
+    @mw.model
+    def noisy(m, y, Y=0, noise=1): ...
+
+    assert read('{"y": 2, "Noise": 50}', noisy, "d.json") == {"y": 2, "Y": 0, "noise": 1}
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "'Noise' in d.json is not spelled as `noise`" in warning
+
+
 def test_parquet_that_cannot_be_used(monkeypatch):
     content = pd.DataFrame({"y": [[1], [2, 3]]}).to_parquet()
     assert "`y` is ragged" in refusal(content, single, "d.parquet")

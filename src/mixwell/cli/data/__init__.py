@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 from mixwell.cli.data import delimited, parquet, stan_json
 from mixwell.cli.data.cells import DECIMALS
-from mixwell.cli.data.contents import Contents, listed
+from mixwell.cli.data.contents import Contents, folded, listed
 from mixwell.cli.model_files import Named, loaded
 from mixwell.core.errors import ArgumentError, DataError, MixwellError
 from mixwell.models import Model
@@ -73,7 +74,7 @@ def with_data(found: Sequence[Named], file: str | None, decimal: str | None = No
                 "used. Leave out --data, or name a model's function that has arguments."
             )
         with _naming(file):
-            contents = _open(Path(file).expanduser(), wanted, decimal)
+            contents = _open(Path(os.path.expanduser(file)), wanted, decimal)
             values, names = contents.take(wanted), contents.names
     for each in found:
         needed = [p.name for p in _parameters(each) if p.default is p.empty]
@@ -84,6 +85,10 @@ def with_data(found: Sequence[Named], file: str | None, decimal: str | None = No
         raise DataError(
             f"{file} has none of the arguments {listed(sorted(wanted))}. It has {listed(names)}."
         )
+    for name in sorted(wanted - set(values)):
+        if near := [own for own in names if own not in wanted and folded(own) == folded(name)]:
+            said = f"{listed(near)} in {file} is not spelled as `{name}`, which keeps its default."
+            click.echo(f"Warning: {said}", err=True)
     return [_bound(each, values) for each in found]
 
 

@@ -48,6 +48,8 @@ def _array(name: str, column: Any) -> np.ndarray:
         return rectangular(name, _lists(column.to_numpy()))
     array = to_array(column)
     assert array is not None
+    if array.dtype == np.uint64 and array.max() >= 2**63:
+        return array.astype(float)  # As from a CSV file: int64 would wrap them.
     return widen(array) if array.dtype.kind in "biuf" else array
 
 
