@@ -1,5 +1,6 @@
 """What every distribution offers."""
 
+import warnings
 import functools
 import operator
 from abc import ABC, abstractmethod
@@ -44,6 +45,12 @@ class Distribution(ABC):
 
     def __init_subclass__(cls) -> None:
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
+        if "log_prob" in vars(cls) and "log_density" not in vars(cls):
+            warnings.warn(
+                f"`{cls.__name__}` overrides `log_prob`, which models do not call, so they will "
+                "not see the change. Override `log_density`, from which `log_prob` is made.",
+                stacklevel=3,
+            )
 
     def _flatten(self) -> tuple[list[Any], Any]:
         # Shapes depend on a dimension, so it must not be traced.
