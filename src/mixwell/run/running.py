@@ -267,9 +267,10 @@ class Run:
             self._commit(self._count)
         readable = self._count and (saves or not self._store.on_disk)
         if self._bar.shown and readable and (began := perf_counter()) > self._ess_due:
+            patience = 1 if self._ess is None else 30  # The first time is slowed by imports.
             sizes = of_arrays(self._store.read(self._count).values.values(), ("ess_bulk",))
             self._ess = float(np.nan_to_num(np.fmin.reduce(sizes, axis=None, initial=np.nan)))
-            self._ess_due = perf_counter() + 30 * (perf_counter() - began)
+            self._ess_due = perf_counter() + patience * (perf_counter() - began)
         return self._pace.rest()
 
     def _check_room(self, draws: int) -> None:
