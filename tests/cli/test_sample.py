@@ -128,6 +128,11 @@ def test_a_kernel_is_written_as_in_python(passed, text, kernel):
         ("summary points.csv", 1, "not a fit that mixwell saved"),
         (f"resume none.nc {LINE}", 1, "no such file"),
         ("resume models.py:line fit.nc", 2, "not a Python file"),
+        ("sample ~no.one/models.py", 1, "cannot be read"),
+        ("sample models.py:line --data ~no.one/points.csv", 1, "cannot be read"),
+        (f"sample {LINE} --out ~no.one/fit.nc", 1, "There is no folder"),
+        pytest.param(f"sample {LINE} --out {'x' * 300}.nc", 1, "too long", id="long to write"),
+        pytest.param(f"summary {'x' * 300}.nc", 1, "too long", id="long to read"),
     ],
 )
 def test_a_mistake_is_a_message_and_changes_no_file(command, status, text):

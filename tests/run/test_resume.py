@@ -197,6 +197,15 @@ def test_a_run_too_large_for_memory_is_refused(options):
         mw.sample(schools(), **options)
 
 
+def test_a_model_too_large_for_any_memory_is_refused():
+    @mw.model
+    def vast(m):
+        m.draw("z", mw.dist.Normal(m.draw("mu", mw.dist.Normal(0, 1)), 1), shape=10**12)
+
+    with pytest.raises(mw.ModelError, match=r"over the limit of 1,000,000,000.*`z`"):
+        mw.sample(vast())
+
+
 def test_a_run_too_large_for_its_disk_is_refused(tmp_path):
     with pytest.raises(mw.StorageError, match="PB on disk"):
         mw.sample(schools(), draws=10**13, checkpoint=tmp_path / "fit.nc")

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 import sys
 import sysconfig
@@ -67,7 +68,7 @@ def split_target(target: str) -> tuple[Path, str | None]:
     """The file of `FILE.py:NAME`, and the name if there is one."""
     if not (match := _TARGET.fullmatch(target)):
         raise ArgumentError(f"{target!r} is not FILE.py or FILE.py:NAME.")
-    return Path(match["file"]).expanduser().resolve(), match["name"] or None
+    return Path(os.path.expanduser(match["file"])).resolve(), match["name"] or None
 
 
 @contextlib.contextmanager

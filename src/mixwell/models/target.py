@@ -30,6 +30,9 @@ from mixwell.models.sites import Site
 
 Arrays = Sequence[Any]
 
+# One chain of this many would need over a terabyte.
+_MOST_COORDINATES = 10**9
+
 
 class _Functions:
     """A target's traceable functions. They hold no data, so compiled programs may keep them.
@@ -175,6 +178,12 @@ class Target:
         )
         if not self.layout.size:
             raise NoUnknownsError("There is nothing to sample: declare an unknown with `m.draw`.")
+        if self.layout.size > _MOST_COORDINATES:
+            largest = max(self.layout.variables, key=lambda each: each.stop - each.start)
+            raise ModelError(
+                f"The unknowns have {self.layout.size:,} coordinates, over the limit of "
+                f"{_MOST_COORDINATES:,}. Check the shape of `{largest.name}`, {largest.shape}."
+            )
         faults.check_data(recording, self.coords, self.unknowns(np.zeros(self.layout.size)))
         self.names = _kept([site.name for site in recording.of_kind("draw", "keep")], keep)
         self.boxes = {s.name: s.call.settled(trace, s.name) for s in recording.sites if s.call}

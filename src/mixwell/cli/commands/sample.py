@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -78,4 +79,4 @@ def sample(out: str | None, overwrite: bool, **options: Any) -> None:
 
 
 def _resolved(file: str | Path) -> Path:
-    return Path(file).expanduser().resolve()
+    return Path(os.path.expanduser(file)).resolve()

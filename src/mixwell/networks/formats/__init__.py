@@ -73,7 +73,7 @@ def write(network: Network, path: str | os.PathLike[str], format: str | None = N
 def _path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"`path` must be the path of a file, not {path!r}.")
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))
 
 
 def _zipped(path: Path) -> bool:

@@ -19,7 +19,7 @@ from mixwell.core.errors import ArgumentError, StorageError
 def checked_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or not Path(path).name:
         raise ArgumentError(f"A file's name is needed, such as 'fit.nc', not {path!r:.80}.")
-    return Path(path).expanduser().resolve()
+    return Path(os.path.expanduser(path)).resolve()
 
 
 def uninterrupted(function: Callable[..., None]) -> Callable[..., None]:
@@ -45,11 +45,11 @@ class Writer:
         self._lock = filelock.FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=0)
 
     def __enter__(self) -> Any:
-        if not self.path.parent.is_dir():
+        if not os.path.isdir(self.path.parent):
             raise StorageError(
                 f"There is no folder {self.path.parent} to write {self.path.name} in."
             )
-        if self.path.is_dir():
+        if os.path.isdir(self.path):
             raise StorageError(f"{self.path} is a folder. Name a file, such as 'fit.nc'.")
         try:
             self._lock.acquire()
@@ -110,7 +110,7 @@ class Writer:
             raise self._failure(error) from error
 
     def _failure(self, error: OSError) -> StorageError:
-        kept = " It is as it was last written." if self.path.exists() else ""
+        kept = " It is as it was last written." if os.path.exists(self.path) else ""
         return StorageError(f"{self.path} cannot be written: {error.strerror or error}.{kept}")
 
 

@@ -47,7 +47,7 @@ def load(path: Any) -> Fit:
         file = layout.opened(path)
     except OSError as error:
         if error.errno:
-            reason = "it is a folder" if path.is_dir() else os.strerror(error.errno).lower()
+            reason = "it is a folder" if os.path.isdir(path) else os.strerror(error.errno).lower()
             raise StorageError(f"{path} cannot be read: {reason}.") from None
         cause = (
             "is damaged or cut short" if h5py.is_hdf5(path) else "is not a fit that mixwell saved"
