@@ -1,8 +1,8 @@
 """What every distribution offers."""
 
-import warnings
 import functools
 import operator
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
