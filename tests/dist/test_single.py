@@ -9,6 +9,7 @@ from distribution_cases import CONTINUOUS, DISCRETE, SINGLE
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from mixwell import dist
 from mixwell.core.precision import float64
 from mixwell.core.random import streams
 
@@ -55,6 +56,15 @@ def test_ppf(name):
         miss = np.where(LEVELS > 0.5, (1 - LEVELS) - oracle.sf(points), oracle.cdf(points) - LEVELS)
         wanted = points - miss / oracle.pdf(points)
         assert_allclose(found[:-5], wanted, rtol=1e-9)
+
+
+def test_ppf_turns_at_each_step_of_the_cdf():
+    rates = np.geomspace(9, 2000, 40)
+    counts = np.round(rates + np.sqrt(rates) * np.arange(-3, 3.1, 0.25)[:, None])
+    ours = dist.Poisson(rates)
+    steps = ours.cdf(counts)
+    assert_array_equal(ours.ppf(steps), counts)
+    assert_array_equal(ours.ppf(steps * (1 + 1e-11)), counts + 1)
 
 
 @pytest.mark.parametrize("name", SINGLE)

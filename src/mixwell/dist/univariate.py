@@ -19,8 +19,9 @@ from mixwell.dist.special import log_complement
 
 Tails = tuple[Any, Any]
 
-# A tail that equals the target but for rounding has reached it, so that ppf(cdf(k)) is k.
-_TIE = 2.0**-48
+# A tail that equals the target but for rounding has reached it, so that ppf(cdf(k)) is k. XLA may
+# fuse a tail's sums differently in each program, and they then differ by some tens of roundings.
+_TIE = 2.0**-44
 _SIGN = np.int64(-(2**63))
 
 
